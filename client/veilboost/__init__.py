@@ -1,0 +1,1 @@
+"""Boosted trees on columns that two organisations cannot share."""

@@ -1,0 +1,1 @@
+"""Primitives. Nothing here touches a socket or a file."""

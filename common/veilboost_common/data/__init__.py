@@ -1,0 +1,1 @@
+"""Tables, bins and histograms."""

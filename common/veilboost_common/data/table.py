@@ -1,0 +1,32 @@
+"""What binning, screening and scoring need from a party's rows, wherever those are kept."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+# A date is ordered like a number: days since 1970, with the time of day as the fraction.
+Kind = Literal["number", "date", "category"]
+
+
+class Categories(NamedTuple):
+    codes: NDArray[np.int32]  # positions in `levels`; -1 is missing
+    levels: Sequence[str]  # sorted, so that codes do not depend on the order of the rows
+
+
+class Table(Protocol):
+    """Safe to read from several threads. Asking for an absent column raises InputError."""
+
+    @property
+    def rows(self) -> int: ...
+
+    @property
+    def features(self) -> Mapping[str, Kind]:
+        """Every column but the id and the label, in the file's order."""
+
+    def numbers(self, name: str) -> NDArray[np.floating]:
+        """A number or date column, NaN where missing. InputError if it holds text."""
+
+    def categories(self, name: str) -> Categories:
+        """Any column as text: a scoring file may hold only numeric-looking categories."""

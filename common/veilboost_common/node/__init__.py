@@ -1,0 +1,1 @@
+"""Identity, settings, storage and transport of a node."""

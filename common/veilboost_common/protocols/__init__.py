@@ -1,0 +1,1 @@
+"""Two-party protocols, each with both of its roles in one file."""
