@@ -1,0 +1,47 @@
+"""Sets of rows as bitmaps: row r is bit r % 64 of word r // 64."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from veilboost_common.arrays import Flags, Words
+
+# Bitmaps are padded with zeros to whole tiles, so kernels need no code for a ragged end.
+TILE_ROWS = 2048
+TILE_WORDS = TILE_ROWS // 64
+
+
+def words_for(rows: int) -> int:
+    return -(-rows // TILE_ROWS) * TILE_WORDS
+
+
+def to_bitmap(flags: Flags) -> Words:
+    """Along the last axis."""
+    packed = np.packbits(flags, axis=-1, bitorder="little")
+    out = np.zeros((*flags.shape[:-1], 8 * words_for(flags.shape[-1])), np.uint8)
+    out[..., : packed.shape[-1]] = packed
+    return out.view(np.uint64)
+
+
+def to_flags(bitmap: Words, rows: int) -> Flags:
+    """Along the last axis."""
+    packed = np.ascontiguousarray(bitmap).view(np.uint8)
+    return np.unpackbits(packed, axis=-1, count=rows, bitorder="little").view(np.bool_)
+
+
+@intrinsic
+def count_ones(_: Any, word: Any) -> Any:
+    """For kernels: the processor's population count."""
+    return types.uint64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def lowest_one(_: Any, word: Any) -> Any:
+    """For kernels: the position of the lowest set bit of a word that is not zero."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.cttz(args[0], context.get_constant(types.boolean, True))
+
+    return types.uint64(types.uint64), generate
