@@ -1,0 +1,1 @@
+"""The one path by which files and databases become tables."""

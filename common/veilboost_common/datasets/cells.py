@@ -1,0 +1,108 @@
+"""What one cell's text means. Files and online requests share these rules."""
+
+import math
+import re
+import unicodedata
+
+from veilboost_common.datasets.options import DecimalMark
+
+# Missing in any column, in any case.
+MISSING = frozenset(
+    {"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "null", "(null)", "\\n"}
+)
+# Missing among numbers or dates, but a fair name for a category.
+PLACEHOLDERS = frozenset(
+    {"none", "nil", "missing", "n.a.", "(blank)", "-", "--", "---", "–", "—", ".", "?"}
+    | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+)
+BLANKS = " \t\r\n\xa0\u2007\u202f\u3000\u200b\ufeff"
+
+# A number that is nothing more than its value. `007` and an 18-digit code are not: as floats they
+# would lose something. The pattern suits both Python and Polars.
+PLAIN_NUMBER = (
+    r"[-+]?(?:(?:(?:0|[1-9][0-9]{0,14})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+    r"|(?i:inf|infinity))"
+)
+# 1.234 is a thousand times larger in Germany.
+DOT_OR_THOUSANDS = r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}"
+
+_plain_number = re.compile(PLAIN_NUMBER).fullmatch
+_midnight = re.compile(r"(\d{4}-\d\d-\d\d)[ T]00:00:00(?:\.0+)?").fullmatch
+_CURRENCY = (
+    r"(?:(?:US|HK|NT|[ACRS])?\$|[€£¥₹₩₽₺₪฿元]|zł|kr\.?"
+    r"|USD|EUR|GBP|CHF|CNY|RMB|JPY|INR|CAD|AUD|HKD|SGD|BRL|SEK|NOK|DKK|PLN)"
+)
+
+
+def _written_number(decimal: str, group: str) -> re.Pattern[str]:
+    whole = rf"[1-9]\d{{0,2}}(?:(?:[{group}]\d\d)*(?:[{group}]\d{{3}})|(?:[{group}]\d{{3}})+)|\d*"
+    return re.compile(
+        rf"(?P<open>\()?(?P<sign>[-+])? ?(?:{_CURRENCY} ?)?(?P<inner>[-+(])?"
+        rf"(?P<whole>{whole})(?:[{decimal}](?P<fraction>\d*))?(?P<power>[eE][-+]?\d+)?"
+        rf"(?P<trailing>-)? ?(?:(?P<percent>%)|{_CURRENCY})?(?P<close>\))?",
+        re.ASCII,
+    )
+
+
+_WRITTEN = {".": _written_number(".", ", '’"), ",": _written_number(",", ". '’")}
+
+
+def clean(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip(BLANKS))
+
+
+def number_text(value: float) -> str:
+    return str(int(value)) if abs(value) < 1e15 and value == int(value) else repr(value)
+
+
+def level(text: str) -> str | None:
+    """A cell as a category, or None if it is missing.
+
+    A plain number, a truth value and a date have one spelling each, so that a category is the same
+    whether it arrives as text or from a typed column.
+    """
+    text = clean(text)
+    lower = text.lower()
+    if lower in MISSING:
+        return None
+    if _plain_number(text):
+        return number_text(float(text))
+    if lower in ("true", "false"):
+        return lower
+    return day[1] if (day := _midnight(text)) else text
+
+
+def is_absent(text: str) -> bool:
+    """Whether a cleaned cell is missing, in a column of numbers or dates."""
+    lower = text.lower()
+    return lower in MISSING or lower in PLACEHOLDERS
+
+
+def number(text: str, decimal: DecimalMark) -> float | None:
+    """A cleaned cell's value, such as that of `(1,234.50)`, `12 %` or `€ 5`; None if it has none."""
+    if (decimal == "." or "." not in text) and _plain_number(text):
+        return float(text)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
+    parts = _WRITTEN[decimal].fullmatch(text.removeprefix("'"))
+    if not parts or not (parts["whole"] or parts["fraction"]):
+        return {"∞": math.inf, "-∞": -math.inf}.get(text)
+    signs = [sign for sign in parts.group("open", "sign", "inner", "trailing") if sign]
+    if len(signs) > 1 or ("(" in signs) != bool(parts["close"]):
+        return None
+    digits = "".join(filter(str.isdigit, parts["whole"]))
+    fraction = parts["fraction"] or ""
+    if parts["percent"]:
+        # Moving the point gives exactly the float of 0.123, which 12.3 / 100 does not.
+        digits, fraction = digits[:-2], digits[-2:].zfill(2) + fraction
+    value = float(f"0{digits}.{fraction}{parts['power'] or ''}")
+    return -value if signs and signs != ["+"] else value
+
+
+def plain_value(cell: str | float | None) -> float | None:
+    """The value of a cell that reads the same whatever its column holds; otherwise None."""
+    if cell is None:
+        return math.nan
+    if isinstance(cell, float):
+        return cell
+    return float(cell) if _plain_number(str(cell)) else None

@@ -1,0 +1,83 @@
+"""A file's bytes as blocks of whole UTF-8 lines."""
+
+import codecs
+import io
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from veilboost_common.datasets import limits
+from veilboost_common.errors import InputError
+
+BLOCK_BYTES = 16 << 20
+# Left to choose among a hundred code pages, the detector mistakes these for their neighbours.
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252"]
+
+
+class Decoder:
+    """Leaves the encoding open while the file is ASCII: the first accent may come late."""
+
+    def __init__(self, encoding: str | None) -> None:
+        self.encoding = encoding
+
+    def utf8(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        decoder = None
+        try:
+            for block in blocks:
+                if not self.encoding and block.isascii() and b"\0" not in block[:100]:
+                    yield block
+                    continue
+                self.encoding = self.encoding or _detect(block)
+                decoder = decoder or io.IncrementalNewlineDecoder(
+                    _decoder(self.encoding), translate=False
+                )
+                yield decoder.decode(block).encode()
+            if decoder:
+                yield decoder.decode(b"", final=True).encode()
+        except UnicodeError:
+            raise InputError(
+                f"The file is not all {self.encoding} text. Name its encoding with --encoding."
+            ) from None
+
+
+def _decoder(encoding: str) -> codecs.IncrementalDecoder:
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}. Try utf-8, gbk or cp1252.") from None
+    return codecs.getincrementaldecoder(encoding)()
+
+
+def _detect(block: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    if b"\0" in block[:100]:
+        sample = block[: 1 << 16]
+    else:
+        sample = b"".join(islice((line for line in io.BytesIO(block) if not line.isascii()), 500))
+        sample = sample[: sample.rfind(b"\n") + 1] or sample
+    match = from_bytes(sample, cp_isolation=_USUAL_ENCODINGS, threshold=1.0).best()
+    if match is None:
+        raise InputError("The file is not text in a usual encoding. Name it with --encoding.")
+    return match.encoding
+
+
+def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Cuts blocks at line ends, each of which becomes a line feed."""
+    rest = b""
+    for block in blocks:
+        block = rest + block
+        # A final CR waits for the LF that may follow it.
+        end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
+        block, rest = block[:end], block[end:]
+        if len(rest) > limits.MAX_LINE_BYTES:
+            raise InputError(
+                f"A line is longer than {limits.MAX_LINE_BYTES >> 20} MiB, which is the limit."
+            )
+        if block:
+            yield _line_feeds(block)
+    if rest:
+        yield _line_feeds(rest + b"\n")
+
+
+def _line_feeds(block: bytes) -> bytes:
+    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
