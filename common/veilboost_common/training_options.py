@@ -59,12 +59,15 @@ class TrainOptions(BaseModel):
     colsample_bytree: float = _option(
         1.0, "Share of each party's features drawn for each tree.", gt=0, le=1
     )
-    colsample_bynode: float | None = _option(
+    colsample_bylevel: float | None = _option(
         None,
-        "Share of the tree's features drawn for each node. By default 1, except that a forest "
+        "Share of the tree's features drawn for each level. By default 1, except that a forest "
         "that classifies draws the square root of their number.",
         gt=0,
         le=1,
+    )
+    monotone_constraints: dict[str, Literal[-1, 1]] = _option(
+        {}, "This node's columns whose rise may only raise (1) or only lower (-1) the score."
     )
     tolerance: float = _option(
         0.0, "Stop when a round changes the training loss by less than this.", ge=0

@@ -47,35 +47,35 @@ class Channel(ABC):
         return self.bytes_sent + self.bytes_received
 
     def send(self, message: Message) -> None:
-        self._put(message.DESCRIPTOR.full_name, message.SerializeToString())
+        self.send_bytes(message.DESCRIPTOR.full_name, message.SerializeToString())
 
     def receive(self, expected: type[M]) -> M:
         name = expected.DESCRIPTOR.full_name
         try:
-            return expected.FromString(self._take(name))
+            return expected.FromString(self.receive_bytes(name))
         except DecodeError:
             raise ProtocolError(f"the partner's {name} message is malformed") from None
 
     def send_array(self, kind: Bulk, array: Array) -> None:
         data = np.ascontiguousarray(array, kind.dtype).reshape(-1).view(np.uint8)
         for start in range(0, len(data), FRAME_BYTES):
-            self._put(kind.name, data[start : start + FRAME_BYTES].tobytes())
+            self.send_bytes(kind.name, data[start : start + FRAME_BYTES].tobytes())
 
     def receive_array(self, kind: Bulk, *shape: int) -> Array:
         """The caller bounds any part of `shape` that a partner has announced."""
         data = np.empty(math.prod(shape) * np.dtype(kind.dtype).itemsize, np.uint8)
         for start in range(0, len(data), FRAME_BYTES):
-            piece, payload = data[start : start + FRAME_BYTES], self._take(kind.name)
+            piece, payload = data[start : start + FRAME_BYTES], self.receive_bytes(kind.name)
             if len(payload) != len(piece):
                 raise ProtocolError(f"the partner's {kind.name} message has the wrong size")
             piece[:] = np.frombuffer(payload, np.uint8)
         return data.view(kind.dtype).reshape(shape)
 
-    def _put(self, kind: str, payload: bytes) -> None:
+    def send_bytes(self, kind: str, payload: bytes) -> None:
         self.bytes_sent += len(kind) + len(payload)
         self.write(Frame(kind=kind, payload=payload))
 
-    def _take(self, kind: str) -> bytes:
+    def receive_bytes(self, kind: str) -> bytes:
         frame = self.read()
         if frame.kind != kind:
             raise ProtocolError(f"the partner sent something else where {kind} was due")

@@ -1,0 +1,129 @@
+"""A party's bins, stored as bit slices: one bitmap over the rows for each bit of a code."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from veilboost_common.arrays import Bytes, Integers, Words, in_parallel, kernel
+from veilboost_common.crypto.randomness import derive_key
+from veilboost_common.data.aligned import AlignedTable
+from veilboost_common.data.binning import Column, bin_feature
+from veilboost_common.data.cache import Cache
+from veilboost_common.row_sets import TILE_ROWS, TILE_WORDS, to_bitmap, words_for
+from veilboost_common.training_options import Binning
+
+U = np.uint64
+_COLUMNS = TypeAdapter(list[Column])
+
+
+@dataclass(frozen=True)
+class BinnedTable:
+    rows: int
+    columns: list[Column]
+    planes: Words  # each column's planes in turn, lowest bit first
+    # A hash of the planes: a key that is the same for the same data, and that no partner knows.
+    digest: bytes
+
+    @cached_property
+    def first_plane(self) -> Integers:
+        """Where each column's planes start, and where the last one's end."""
+        return np.cumsum([0] + [_bits(column) for column in self.columns])
+
+    @cached_property
+    def cells(self) -> int:
+        """The most codes that any column has."""
+        return max((column.cells for column in self.columns), default=1)
+
+    def codes(self, column: int) -> Bytes:
+        """One byte a row, with zeros to the end of the last tile."""
+        out = np.empty(64 * self.planes.shape[1], np.uint8)
+        _decode(self.planes, self.first_plane[column], self.first_plane[column + 1], out)
+        return out
+
+    def at_most(self, column: int, code: int) -> Words:
+        """The rows whose code is at most `code`, by word-wide logic. Padding counts as code 0."""
+        if code < 0:
+            return np.zeros(self.planes.shape[1], U)
+        rows = np.full(self.planes.shape[1], ~U(0))
+        planes = self.planes[self.first_plane[column] : self.first_plane[column + 1]]
+        for bit, plane in enumerate(planes):
+            rows = rows | ~plane if code >> bit & 1 else rows & ~plane
+        return rows
+
+
+def bin_table(table: AlignedTable, bins: int, binning: Binning, cache: Cache) -> BinnedTable:
+    key = derive_key("bins", table.key(), bins, binning)
+    stored = cache.load(key)
+    if not stored:
+        stored = _slice_features(table, bins, binning)
+        cache.save(key, stored)
+        stored = cache.load(key) or stored
+    columns = _COLUMNS.validate_json(bytes(stored["columns"]))
+    return BinnedTable(table.rows, columns, stored["planes"], bytes(stored["digest"]))
+
+
+def _slice_features(table: AlignedTable, bins: int, binning: Binning) -> dict[str, np.ndarray]:
+    def slice_feature(name: str) -> list[tuple[Column, Words, bytes]]:
+        sliced = []
+        for column, codes in bin_feature(table, name, bins, binning):
+            planes = np.stack([to_bitmap(codes & 1 << bit) for bit in range(_bits(column))])
+            sliced.append((column, planes, hashlib.sha256(planes.data).digest()))
+        return sliced
+
+    parts = [part for feature in in_parallel(slice_feature, table.features) for part in feature]
+    nothing = np.empty((0, words_for(table.rows)), U)
+    return {
+        "columns": np.frombuffer(_COLUMNS.dump_json([part[0] for part in parts]), np.uint8),
+        "planes": np.concatenate([nothing, *(part[1] for part in parts)]),
+        "digest": np.frombuffer(derive_key(*(part[2] for part in parts)), np.uint8),
+    }
+
+
+def _bits(column: Column) -> int:
+    return (column.cells - 1).bit_length()
+
+
+@kernel
+def decode_tile(planes: Words, first: int, last: int, tile: int, out: Words) -> None:
+    """Write one tile of a column as bytes, row r at `place_in_tile(r)`.
+
+    It is an 8 x 8 bit transposition across the planes, on 32 words at once, and so cheap that
+    histograms read the slices directly.
+    """
+    for bit in range(8):
+        target = out[TILE_WORDS * bit :]
+        if first + bit < last:
+            source = planes[first + bit, TILE_WORDS * tile :]
+            for i in range(TILE_WORDS):
+                target[i] = source[i]
+        else:
+            for i in range(TILE_WORDS):
+                target[i] = 0
+    step, mask = 4, U(0x0F0F0F0F0F0F0F0F)
+    while step:
+        for at in range(0, 8 * TILE_WORDS, 2 * TILE_WORDS * step):
+            upper, lower = out[at : at + TILE_WORDS * step], out[at + TILE_WORDS * step :]
+            for i in range(len(upper)):
+                moved = ((upper[i] >> U(step)) ^ lower[i]) & mask
+                lower[i] ^= moved
+                upper[i] ^= moved << U(step)
+        step >>= 1
+        mask ^= mask << U(step)
+
+
+@kernel
+def place_in_tile(row: U) -> U:
+    return (row & U(7)) * U(TILE_ROWS // 8) + (row >> U(3))
+
+
+@kernel
+def _decode(planes: Words, first: int, last: int, out: Bytes) -> None:
+    scratch = np.empty(TILE_ROWS // 8, U)
+    codes = scratch.view(np.uint8)
+    for tile in range(len(out) // TILE_ROWS):
+        decode_tile(planes, first, last, tile, scratch)
+        for row in range(TILE_ROWS):
+            out[U(tile * TILE_ROWS + row)] = codes[place_in_tile(U(row))]
