@@ -3,6 +3,8 @@
 import math
 import re
 import unicodedata
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
 
 from veilboost_common.datasets.options import DecimalMark
 
@@ -15,7 +17,9 @@ PLACEHOLDERS = frozenset(
     {"none", "nil", "missing", "n.a.", "(blank)", "-", "--", "---", "–", "—", ".", "?"}
     | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
-BLANKS = " \t\r\n\xa0\u2007\u202f\u3000\u200b\ufeff"
+# Up to this many distinct numbers may be grades or codes, beside a token such as ">4".
+FEW_NUMBERS = 32
+BLANKS = "\0 \t\r\n\xa0\u2007\u202f\u3000\u200b\ufeff"
 
 # A number that is nothing more than its value. `007` and an 18-digit code are not: as floats they
 # would lose something. The pattern suits both Python and Polars.
@@ -23,11 +27,13 @@ PLAIN_NUMBER = (
     r"[-+]?(?:(?:(?:0|[1-9][0-9]{0,14})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
     r"|(?i:inf|infinity))"
 )
-# 1.234 is a thousand times larger in Germany.
-DOT_OR_THOUSANDS = r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}"
+ISO_TIME = (
+    r"(?P<day>[0-9]{4}-[0-9]{2}-[0-9]{2})"
+    r"(?:[ T](?P<time>[0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,6})?)0{0,3}(?:Z|\+00(?::?00)?)?)?"
+)
 
 _plain_number = re.compile(PLAIN_NUMBER).fullmatch
-_midnight = re.compile(r"(\d{4}-\d\d-\d\d)[ T]00:00:00(?:\.0+)?").fullmatch
+_iso_time = re.compile(ISO_TIME).fullmatch
 _CURRENCY = (
     r"(?:(?:US|HK|NT|[ACRS])?\$|[€£¥₹₩₽₺₪฿元]|zł|kr\.?"
     r"|USD|EUR|GBP|CHF|CNY|RMB|JPY|INR|CAD|AUD|HKD|SGD|BRL|SEK|NOK|DKK|PLN)"
@@ -48,7 +54,7 @@ _WRITTEN = {".": _written_number(".", ", '’"), ",": _written_number(",", ". '�
 
 
 def clean(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip(BLANKS))
+    return unicodedata.normalize("NFC", text.strip(BLANKS).replace("\xa0", " "))
 
 
 def number_text(value: float) -> str:
@@ -69,7 +75,16 @@ def level(text: str) -> str | None:
         return number_text(float(text))
     if lower in ("true", "false"):
         return lower
-    return day[1] if (day := _midnight(text)) else text
+    if moment := _iso_time(text):
+        time = moment["time"] or "00:00:00"
+        time = time.rstrip("0").rstrip(".") if "." in time else time
+        return moment["day"] if time == "00:00:00" else f"{moment['day']} {time}"
+    return text
+
+
+def gist(level: str) -> str:
+    """What a word shares with its slips: another case, full-width letters or a final stop."""
+    return unicodedata.normalize("NFKC", level).casefold().removesuffix(".")
 
 
 def is_absent(text: str) -> bool:
@@ -79,7 +94,7 @@ def is_absent(text: str) -> bool:
 
 
 def number(text: str, decimal: DecimalMark) -> float | None:
-    """A cleaned cell's value, such as that of `(1,234.50)`, `12 %` or `€ 5`; None if it has none."""
+    """The value of a cleaned cell such as `(1,234.50)`, `12 %` or `€ 5`, or None."""
     if (decimal == "." or "." not in text) and _plain_number(text):
         return float(text)
     if not text.isascii():
@@ -106,3 +121,27 @@ def plain_value(cell: str | float | None) -> float | None:
     if isinstance(cell, float):
         return cell
     return float(cell) if _plain_number(str(cell)) else None
+
+
+def typed_text(cell: object) -> str:
+    """A workbook's or database's value as text."""
+    if isinstance(cell, timedelta):
+        cell = cell.total_seconds()
+    if isinstance(cell, float):
+        return number_text(cell)
+    if isinstance(cell, bytes):
+        return cell.hex()
+    return "" if cell is None else str(cell)
+
+
+def typed_row(row: Iterable[object], ids: Sequence[int]) -> list[str]:
+    texts = []
+    for at, cell in enumerate(row):
+        text = typed_text(cell)
+        # A fourth decimal keeps a true 1.234 from being taken for a thousand.
+        texts.append(
+            text + "0"
+            if text[-4:-3] == "." and isinstance(cell, float) and "e" not in text and at not in ids
+            else text
+        )
+    return texts

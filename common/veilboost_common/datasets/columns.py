@@ -8,8 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from veilboost_common.data.table import Categories, Kind
-from veilboost_common.datasets import cells
-from veilboost_common.datasets.collector import Collector, Piece
+from veilboost_common.datasets import cells, dates
+from veilboost_common.datasets.collector import Collector, Piece, is_text
 from veilboost_common.datasets.inference import TextColumn, number_categories, recode
 from veilboost_common.datasets.options import DateOrder, DecimalMark
 from veilboost_common.errors import InputError
@@ -26,43 +26,94 @@ class Column(NamedTuple):
 def typed_columns(table: Collector) -> Iterator[Column]:
     """The label and features in order. Each one's pieces are released as it is yielded."""
     names = [name for name in table.pieces if name not in table.id]
-    texts = {
-        name: _text_column(name, table)
-        for name in names
-        if table.types.get(name) == "date"
-        or any(isinstance(piece, pl.Series) for piece in table.pieces[name])
-    }
+    texts: dict[str, TextColumn] = {}
+    iso_dates: dict[str, NDArray[np.float64]] = {}
+    for name in names:
+        if table.types.get(name) == "date" or any(map(is_text, table.pieces[name])):
+            cells_given = pl.concat([_as_text(p, table).alias("") for p in table.pieces.pop(name)])
+            if (days := _iso_days(cells_given, name, table)) is not None:
+                iso_dates[name] = days
+            else:
+                texts[name] = _text_column(cells_given, name, table)
     kinds = {name: table.types.get(name) or text.likely_kind() for name, text in texts.items()}
-    marks = {texts[name].as_numbers.proves for name in texts if kinds[name] == "number"} - {None}
-    if table.pointed:
-        marks.add(".")
+    marks = {texts[name].as_numbers.proves for name in texts if kinds[name] == "number"}
+    marks = (marks | {table.floats.decimal}) - {None}
     orders = {texts[name].as_dates.proves for name in texts if kinds[name] == "date"} - {None}
     order = orders.pop() if len(orders) == 1 else None
-    missing = [
-        cells.number(cells.clean(t), table.options.decimal or ".") for t in table.options.missing
-    ]
-    sentinels = [value for value in missing if value is not None]
     for name in names:
         if name in texts:
             text = texts.pop(name)
             yield _from_text(text, kinds[name], _usual_mark(text, marks, table), order, table)
-            continue
-        pieces = table.pieces.pop(name)
-        values = np.asarray(pieces[0]) if len(pieces) == 1 else np.concatenate(pieces)
-        if sentinels:
-            values = np.where(np.isin(values, np.array(sentinels, values.dtype)), np.nan, values)
-        yield Column(name, table.types.get(name, "number"), values, None)
+        elif name in iso_dates:
+            yield Column(name, "date", iso_dates.pop(name), None)
+        else:
+            yield Column(name, table.types.get(name, "number"), _numbers(name, table), None)
+
+
+def _numbers(name: str, table: Collector) -> NDArray[np.floating]:
+    pieces = [_as_floats(piece) for piece in table.pieces.pop(name)]
+    values = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+    for text in table.options.missing:
+        sentinel = cells.number(cells.clean(text), table.floats.decimal or ".")
+        if sentinel is not None:
+            values = np.where(values == sentinel, np.nan, values)
+    return values
+
+
+def _as_floats(piece: Piece) -> NDArray[np.floating]:
+    if not isinstance(piece, pl.Series):
+        return piece
+    if piece.dtype not in (pl.Float32, pl.Float64):
+        narrow = piece.dtype in (pl.Float16, pl.Int8, pl.UInt8, pl.Int16, pl.UInt16)
+        piece = piece.cast(pl.Float32 if narrow else pl.Float64)
+    return piece.to_numpy()
+
+
+def _as_text(piece: Piece, table: Collector) -> pl.Series:
+    if isinstance(piece, pl.Series) and is_text(piece):
+        return piece
+    codes, levels = number_categories(_as_floats(piece))
+    text = pl.Series([*levels, None], dtype=pl.String).gather(codes)
+    return text.str.replace(".", table.floats.decimal or ".", literal=True)
+
+
+def _iso_days(given: pl.Series, name: str, table: Collector) -> NDArray[np.float64] | None:
+    """A short cut for times, which are too many to parse one by one."""
+    if table.types.get(name, "date") != "date" or table.options.missing:
+        return None
+    pattern = f"^(?:{cells.ISO_TIME})?$"
+    if not (given.head(100).str.contains(pattern).all() and given.str.contains(pattern).all()):
+        return None
+    whole = given.str.replace(pattern, "${day} ${time}").str.replace(r"^(.{10}) $", "${1} 00:00:00")
+    times = whole.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False, cache=False)
+    gaps = times.is_null()
+    if gaps.all() or (given.filter(gaps) != "").any():
+        return None
+    return times.to_physical().cast(pl.Float64).to_numpy() / dates.MICROSECONDS_A_DAY
+
+
+def _text_column(given: pl.Series, name: str, table: Collector) -> TextColumn:
+    options = table.options
+    distinct = given.drop_nulls().unique()
+    codes = given.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    cleaned: list[str | None] = list(map(cells.clean, distinct.to_list()))
+    if missing := {(cells.level(text) or "").lower() for text in options.missing}:
+        cleaned = [None if (cells.level(t or "") or "").lower() in missing else t for t in cleaned]
+    codes, texts = recode(codes, cleaned)
+    return TextColumn(name, texts, codes, table.place, options.decimal, options.date_order)
 
 
 def _usual_mark(
     text: TextColumn, marks: set[DecimalMark | None], table: Collector
 ) -> DecimalMark | None:
     """What 1.234 or 1,234 means when nothing in its own column tells."""
+    commas = any("," in cell for cell in text.texts)
+    if not commas and not table.floats.comma_may_be_decimal:
+        return "."
     if len(marks) == 1:
         return next(iter(marks))
     # Files from countries that write 1.234 for a thousand are separated by semicolons.
-    doubt = marks or table.read_as.get("separator") == ";" or any("," in t for t in text.texts)
-    return None if doubt else "."
+    return None if marks or commas or table.read_as.get("separator") == ";" else "."
 
 
 def _from_text(
@@ -77,27 +128,7 @@ def _from_text(
             return Column(text.name, kind, text.demanded_values(decimal), text.categories())
         return Column(text.name, kind, text.values(kind, decimal, order), text.categories())
     except InputError as error:
-        if kind != "category" and (not table.options.for_scoring or text.name in table.types):
+        lenient = table.options.for_scoring and text.name not in (table.label, *table.types)
+        if kind != "category" and not lenient:
             raise
         return Column(text.name, "category", None, text.categories(), str(error))
-
-
-def _text_column(name: str, table: Collector) -> TextColumn:
-    column = pl.concat([_as_text(piece).alias("cell") for piece in table.pieces.pop(name)])
-    distinct = column.drop_nulls().unique()
-    codes = column.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-    missing = {(cells.level(text) or "").lower() for text in table.options.missing}
-    cleaned = map(cells.clean, distinct.to_list())
-    codes, texts = recode(
-        codes,
-        (None if missing and (cells.level(t) or "").lower() in missing else t for t in cleaned),
-    )
-    options = table.options
-    return TextColumn(name, texts, codes, table.place, options.decimal, options.date_order)
-
-
-def _as_text(piece: Piece) -> pl.Series:
-    if isinstance(piece, pl.Series):
-        return piece
-    codes, levels = number_categories(piece)
-    return pl.Series([*levels, None], dtype=pl.String).gather(codes)

@@ -78,3 +78,12 @@ def _assemble(parts: dict[str, str], order: DateOrder) -> datetime:
     if zone := parts["zone"]:
         moment -= timedelta(hours=int(zone), minutes=int(zone[0] + (parts["zone_minutes"] or "0")))
     return moment
+
+
+def date_text(value: float) -> str:
+    """The ISO spelling of a result of `days`."""
+    # Far from 1970 a float's last bit is worth more than a microsecond.
+    whole = round(value * 86_400)
+    exact = whole / 86_400 == value
+    offset = timedelta(seconds=whole) if exact else timedelta(days=value)
+    return (_EPOCH + offset).isoformat()

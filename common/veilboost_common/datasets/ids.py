@@ -12,7 +12,8 @@ from veilboost_common.errors import InputError
 # "NA" is absent from this set: it is also a country's code and a name.
 _NO_ID = cells.MISSING - {"na", "nat"}
 _JOINER = "\x1f"
-_whole_float = re.compile(r"(-?[0-9]{1,15})[.,]0{1,2}|(-?[0-9]{1,15})\.0{4,}").fullmatch
+_whole_float = re.compile(r"(-?[0-9]{1,15})[.,](?:0{1,2}|0{4,})|(-?[0-9]{4,15})[.,]000").fullmatch
+_grouped = re.compile(r"[1-9][0-9]{0,2}(?:,[0-9]{3})+").fullmatch
 # R writes 100000 so, without loss.
 _round_number = re.compile(r"[1-9]e\+(?:0[0-9]|1[0-4])").fullmatch
 _rounded = re.compile(r"-?[0-9](?:[.,][0-9]+[eE]\+?|[eE]\+)[0-9]+|-?[0-9]{16,}[.,]0+").fullmatch
@@ -38,6 +39,8 @@ def _normalise_part(given: str) -> str:
         raise InputError(f"The id {quote(text)} holds a control character.")
     if whole := _whole_float(text):
         return whole[1] or whole[2]
+    if _grouped(text):
+        return text.replace(",", "")
     if _round_number(text):
         return str(int(float(text)))
     if _rounded(text):
@@ -64,7 +67,7 @@ def normalise_ids(given: pl.DataFrame, place: Callable[[int], str]) -> pl.Series
 
 
 def _normalise_column(column: pl.Series, place: Callable[[int], str]) -> pl.Series:
-    column = column.fill_null("")
+    column = column.fill_null("").clone()
     unusual = (~column.str.contains(_ORDINARY)).arg_true()
     normalised: list[str] = []
     try:

@@ -1,5 +1,7 @@
 """Deciding what a column holds, from all of its distinct cells."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,10 +16,12 @@ from veilboost_common.datasets.names import quote
 from veilboost_common.datasets.options import DateOrder, DecimalMark
 from veilboost_common.errors import InputError
 
-# Up to this many distinct numbers may be grades or codes, beside a token such as ">4".
-_FEW_NUMBERS = 32
 # Up to this many distinct words among many numbers are strays, however often they occur.
 _FEW_WORDS = 5
+_SAMPLE = 200
+_with_unit = re.compile(
+    r"-?[0-9][0-9., ]*?(?: ([^\W\d][\w/.]{0,9})|(?<=[.,][0-9])[0-9]*([^\W\d]{1,9}))"
+).fullmatch
 
 Style = TypeVar("Style", DecimalMark, DateOrder)
 
@@ -44,6 +48,7 @@ class Reading(Generic[Style]):
         self.values = self.by_style[best]
         self.parsed = ~np.isnan(self.values)
         self.unparsed = ~self.parsed & ~np.array(absent, dtype=bool)
+        self.words = self.unparsed & np.isnan(list(self.by_style.values())).all(axis=0)
         self.disputed = np.zeros(len(texts), dtype=bool)
         for style in styles:
             if fits[style] == fits[best]:
@@ -77,22 +82,46 @@ class TextColumn:
             orders.append("month-first")
         return Reading(self.texts, dates.days, orders)
 
+    @cached_property
+    def _sample(self) -> Sequence[str]:
+        return self.texts[:: len(self.texts) // _SAMPLE + 1]
+
+    @cached_property
+    def _is_prose(self) -> bool:
+        """Spares a column of names or addresses from being parsed in full."""
+        if len(self.texts) < _SAMPLE:
+            return False
+        sample = TextColumn(self.name, self._sample[1:], self.codes, self.place)
+        return bool((sample.as_numbers.words & sample.as_dates.words).mean() > 0.5)
+
+    @cached_property
+    def _unit(self) -> str | None:
+        """The word after nearly every number, as in `12.5 kg`."""
+        if len(self.texts) <= cells.FEW_NUMBERS:
+            return None
+        units = Counter(m[1] or m[2] for text in self._sample if (m := _with_unit(text)))
+        return next((u for u, count in units.items() if count > 0.9 * len(self._sample)), None)
+
     def likely_kind(self) -> Kind:
         """A number or date column may still hold strays, which `values` refuses."""
-        if not self.as_numbers.unparsed.any():
+        if self._unit:
+            return "number"
+        if self._is_prose:
+            return "category"
+        if not self.as_numbers.words.any():
             return "number"
         if self.as_dates.parsed.sum() > self.as_numbers.parsed.sum():
             return "date" if self._outweighs_words(self.as_dates, few=0) else "category"
-        return "number" if self._outweighs_words(self.as_numbers, _FEW_NUMBERS) else "category"
+        return "number" if self._outweighs_words(self.as_numbers, cells.FEW_NUMBERS) else "category"
 
     def _outweighs_words(self, reading: Reading[Style], few: int) -> bool:
-        values, words = int(reading.parsed.sum()), int(reading.unparsed.sum())
-        if values > _FEW_NUMBERS:
+        values, words = int(reading.parsed.sum()), int(reading.words.sum())
+        if values > cells.FEW_NUMBERS:
             return words <= max(_FEW_WORDS, values / 10)
         counts = np.bincount(self.codes + 1, minlength=len(self.texts) + 1)[1:]
-        if values <= few and (counts[reading.unparsed] > 1).any():
+        if values <= few and (counts[reading.words] > 1).any():
             return False
-        return words <= _FEW_WORDS and counts[reading.parsed].sum() > counts[reading.unparsed].sum()
+        return words <= _FEW_WORDS and counts[reading.parsed].sum() > counts[reading.words].sum()
 
     def values(
         self, kind: Kind, decimal: DecimalMark | None = None, order: DateOrder | None = None
@@ -106,6 +135,15 @@ class TextColumn:
 
     def demanded_values(self, decimal: DecimalMark | None = None) -> NDArray[np.float64]:
         """The column as a model that was trained on numbers or dates needs it."""
+        if self._is_prose:
+            word = next(
+                t
+                for t in self._sample[1:]
+                if cells.number(t, ".") is None and not cells.is_absent(t)
+            )
+            raise InputError(
+                f"Column {quote(self.name)} holds text such as {quote(word)}, not numbers."
+            )
         dated = (
             self.as_numbers.unparsed.any()
             and self.as_dates.parsed.sum() > self.as_numbers.parsed.sum()
@@ -117,10 +155,13 @@ class TextColumn:
     ) -> NDArray[np.float64]:
         values = reading.values
         if reading.unparsed.any():
+            fault = f"has the unit {quote(self._unit)}" if self._unit else f"is not a {what}"
+            if reading.unparsed.sum() > reading.words.sum():
+                fault = f"is not written like the column's other {what}s"
             raise self.refusal(
                 reading.unparsed,
-                f"is not a {what} like the column's other cells. Correct it, name it with "
-                "--missing, or make the column a category with --type.",
+                f"{fault}. Correct it, name it with --missing if it means missing, "
+                "or make the column a category with --type.",
             )
         if reading.disputed.any():
             if usual is None:
@@ -134,7 +175,28 @@ class TextColumn:
         return InputError(f"Column {quote(self.name)}, {self.place(row)}: {cell} {complaint}")
 
     def categories(self) -> Categories:
-        return recode(self.codes, map(cells.level, self.texts))
+        return merge_slips(recode(self.codes, map(cells.level, self.texts)), shortest=3, ratio=4)
+
+
+def merge_slips(categories: Categories, shortest: int, ratio: int) -> Categories:
+    """Gives a stray `Married` to `married`, if that is at least `ratio` times as common.
+
+    Texts shorter than `shortest` may be codes whose case matters.
+    """
+    codes, levels = categories
+    gists = list(map(cells.gist, levels))
+    if len(set(gists)) == len(gists):
+        return categories
+    counts = np.bincount(codes + 1, minlength=len(levels) + 1)[1:]
+    commonest = {gists[at]: at for at in counts.argsort(stable=True)}
+    targets = [commonest[gist] for gist in gists]
+    return recode(
+        codes,
+        (
+            levels[to if len(gists[at]) >= shortest and counts[to] >= ratio * counts[at] else at]
+            for at, to in enumerate(targets)
+        ),
+    )
 
 
 def recode(codes: NDArray[np.integer], texts: Iterable[str | None]) -> Categories:
@@ -149,4 +211,10 @@ def recode(codes: NDArray[np.integer], texts: Iterable[str | None]) -> Categorie
 def number_categories(values: NDArray[np.floating]) -> Categories:
     distinct, codes = np.unique(values, return_inverse=True)
     # Through str, a float32 0.1 is "0.1" and not "0.10000000149".
-    return recode(codes, (cells.level(str(value)) for value in distinct))
+    return recode(codes, (None if v != v else cells.number_text(float(str(v))) for v in distinct))
+
+
+def date_categories(values: NDArray[np.floating]) -> Categories:
+    distinct, codes = np.unique(values, return_inverse=True)
+    texts = (None if np.isnan(v) else cells.level(dates.date_text(v)) for v in distinct.tolist())
+    return recode(codes, texts)

@@ -8,17 +8,18 @@ from numpy.typing import NDArray
 from veilboost_common.data.table import Categories
 from veilboost_common.datasets import cells
 from veilboost_common.datasets.columns import Column
-from veilboost_common.datasets.inference import number_categories, recode
+from veilboost_common.datasets.inference import merge_slips, number_categories
 from veilboost_common.datasets.names import Names, listing, quote
 from veilboost_common.datasets.options import LabelInfo
 from veilboost_common.errors import InputError
 
 _CLASSES_LISTED = 100
 _MOST_TEXT_CLASSES = 10_000
-_POSITIVE_WORDS = {"yes", "y", "true", "t", "bad", "default", "fraud", "positive", "pos"} | {
-    "ja", "oui", "si", "sí", "sim", "wahr", "vrai", "是", "坏", "1",
-}  # fmt: skip
-_NEGATIVE_WORDS = {"no", "n", "false", "f", "good", "negative", "neg", "否", "好", "0"}
+_POSITIVE_WORDS = {
+    *("yes", "y", "true", "t", "bad", "default", "fraud", "positive", "pos"),
+    *("ja", "oui", "si", "sí", "sim", "wahr", "vrai", "是", "坏"),
+}
+_NEGATIVE_WORDS = {"no", "false", "good", "negative", "neg", "否", "好"}
 
 
 def checked_label(
@@ -35,7 +36,10 @@ def checked_label(
         classes = number_classes(values) if few else None
         column = Column(name, "number", values, None)
     else:
-        classes = _merge_cases(column.text or number_classes(np.asarray(values)))
+        classes = column.text or number_categories(np.asarray(values))
+        classes = merge_slips(classes, shortest=1, ratio=1)
+        if all(cells.plain_value(level) is not None for level in classes.levels):
+            classes = _in_numeric_order(classes)
         _refuse_rows(name, classes.codes < 0, "empty", place)
         if len(classes.levels) > _MOST_TEXT_CLASSES:
             raise InputError(
@@ -54,22 +58,14 @@ def checked_label(
 
 
 def number_classes(values: NDArray[np.floating]) -> Categories:
-    codes, levels = number_categories(values)
+    return _in_numeric_order(number_categories(values))
+
+
+def _in_numeric_order(classes: Categories) -> Categories:
+    codes, levels = classes
     order = np.argsort([float(level) for level in levels])
     moves = np.append(np.argsort(order), -1).astype(np.int32)
     return Categories(moves[codes], [levels[at] for at in order])
-
-
-def _merge_cases(classes: Categories) -> Categories:
-    """`Yes` among `yes` and `no` is not a third class. The commonest spelling stands for all."""
-    counts = np.bincount(classes.codes + 1, minlength=len(classes.levels) + 1)[1:]
-    spelling = {
-        classes.levels[at].casefold(): classes.levels[at] for at in counts.argsort(stable=True)
-    }
-    spelled = [spelling[level.casefold()] for level in classes.levels]
-    if spelled == list(classes.levels):
-        return classes
-    return recode(classes.codes, spelled)
 
 
 def _refuse_rows(
@@ -94,7 +90,7 @@ def _positive(
     first, second = classes.levels
     if given is not None:
         return Names(classes.levels, "label value").resolve(cells.level(given) or given)
-    if numeric:
+    if numeric or cells.plain_value(first) is not None:
         return second
     for one, other in ((second, first), (first, second)):
         if one.casefold() in _POSITIVE_WORDS:

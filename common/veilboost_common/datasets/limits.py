@@ -2,13 +2,19 @@
 
 from veilboost_common.errors import InputError
 
-MAX_ROWS = 100_000_000
+MAX_ROWS = 50_000_000
 MAX_COLUMNS = 200_000
 MAX_CELLS = 2_000_000_000
 MAX_CELL_LENGTH = 100_000
 MAX_LINE_BYTES = 32 << 20
-MAX_TEXT_BYTES = 8 << 30
+MAX_TEXT_BYTES = 4 << 30
 MAX_WORKBOOK_BYTES = 2 << 30
+# A spreadsheet may save a million rows of bare separators below its data.
+MAX_SPARE_ROWS = 1_100_000
+
+
+def most_rows(columns: int) -> int:
+    return min(MAX_ROWS, MAX_CELLS // columns)
 
 
 def check_shape(rows: int, columns: int) -> None:

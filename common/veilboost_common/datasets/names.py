@@ -13,7 +13,8 @@ def tidy(name: str) -> str:
 
 
 def fold(name: str) -> str:
-    return tidy(name).casefold()
+    """What is left of a name when case, spaces and underscores do not count."""
+    return tidy(name).casefold().replace(" ", "").replace("_", "")
 
 
 def quote(text: str) -> str:
@@ -35,14 +36,14 @@ class Names:
     def _folded(self) -> dict[str, list[str]]:
         folded: dict[str, list[str]] = {}
         for name in self._names:
-            folded.setdefault(fold(name).replace(" ", ""), []).append(name)
+            folded.setdefault(fold(name), []).append(name)
         return folded
 
     def resolve(self, typed: str) -> str:
         for spelling in (typed, tidy(typed)):
             if spelling in self._names:
                 return spelling
-        matches = self._folded.get(fold(typed).replace(" ", ""), [])
+        matches = self._folded.get(fold(typed), [])
         if len(matches) == 1:
             return matches[0]
         if matches:

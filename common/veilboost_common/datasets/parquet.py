@@ -5,44 +5,46 @@ from pathlib import Path
 import polars as pl
 
 from veilboost_common.datasets import limits
-from veilboost_common.datasets.collector import Collector, Piece
+from veilboost_common.datasets.collector import Collector
 from veilboost_common.datasets.names import quote
 from veilboost_common.datasets.options import DatasetOptions
 from veilboost_common.errors import InputError
 
 
-def read_parquet(path: Path, options: DatasetOptions) -> Collector:
+def read_parquet(files: list[Path], options: DatasetOptions) -> Collector:
+    """One file, or the parts that Spark and its like write."""
     try:
-        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        scan = pl.scan_parquet(files, glob=False, hive_partitioning=len(files) > 1)
         names = scan.collect_schema().names()
-        # pandas saves its row numbers under this name.
-        table = Collector(["" if n == "__index_level_0__" else n for n in names], options)
-        limits.check_shape(scan.select(pl.len()).collect().item(), len(table.kept))
+        table = Collector(names, options)
+        rows = scan.select(pl.len()).collect().item()
+        limits.check_shape(rows, len(table.kept))
         if len(table.kept) < len(names):
             scan = scan.select(pl.nth(list(table.kept)))
-        frame = scan.collect()
-    except pl.exceptions.PolarsError as error:
+        columns = scan.collect().get_columns()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"The Parquet file cannot be read: {error}") from None
-    pieces: dict[int, Piece] = {}
-    texts = {}
-    for at, column in zip(table.kept, frame.get_columns(), strict=True):
+    numbers, texts = {}, {}
+    for at, column in zip(table.kept, columns, strict=True):
         if at in table.id_positions:
-            pieces[at] = _id_text(column)
+            texts[at] = _id_text(column)
         elif _fits_floats(column):
-            wide = column.dtype not in (pl.Float32, pl.Float16)
-            pieces[at] = column.cast(pl.Float64 if wide else pl.Float32).to_numpy()
+            numbers[at] = column
+        elif column.dtype.is_decimal():
+            texts[at] = _text(column).str.replace(r"\.[0-9]{3}$", "${0}0")  # never a thousands mark
         else:
             texts[at] = _text(column)
-    if frame.height:
-        table.add(pieces | table.compact(texts), range(1, frame.height + 1))
+    if rows:
+        table.add(numbers, texts, range(1, rows + 1))
     table.read_as = {"format": "parquet"}
     return table
 
 
 def _fits_floats(column: pl.Series) -> bool:
-    if column.dtype.is_integer():
-        return bool(column.cast(pl.Float64).abs().lt(1e15).all())
-    return column.dtype.is_float()
+    dtype = column.dtype
+    if dtype in (pl.Int64, pl.UInt64, pl.Int128, pl.UInt128):
+        return all(abs(end) < 1e15 for end in (column.min(), column.max()) if isinstance(end, int))
+    return dtype.is_float() or dtype.is_integer()
 
 
 def _id_text(column: pl.Series) -> pl.Series:
@@ -57,7 +59,9 @@ def _id_text(column: pl.Series) -> pl.Series:
 
 def _text(column: pl.Series) -> pl.Series:
     if isinstance(column.dtype, pl.Duration):
-        column = column.dt.total_seconds(fractional=True)
+        column = column.dt.total_seconds()
+    elif isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
+        column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     try:
         if not column.dtype.is_nested():
             return column.cast(pl.String)

@@ -10,7 +10,8 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
@@ -24,7 +25,7 @@ from veilboost_common.data.table import Categories, Kind
 from veilboost_common.datasets.collector import Collector
 from veilboost_common.datasets.columns import Column, typed_columns
 from veilboost_common.datasets.ids import normalise_id, normalise_ids
-from veilboost_common.datasets.inference import number_categories
+from veilboost_common.datasets.inference import date_categories, number_categories
 from veilboost_common.datasets.labels import checked_label, number_classes
 from veilboost_common.datasets.names import Names, quote
 from veilboost_common.datasets.options import ColumnInfo, DatasetOptions, SnapshotInfo
@@ -80,7 +81,8 @@ class Snapshot:
 
     def categories(self, name: str) -> Categories:
         if not (codes := self._part(name, _CODES)):
-            return number_categories(self.numbers(name))
+            dated = self.features.get(self.resolve(name)) == "date"
+            return (date_categories if dated else number_categories)(self.numbers(name))
         return Categories(
             np.frombuffer(codes, np.int32), json.loads(bytes(self._part(name, _LEVELS)))
         )
@@ -143,33 +145,36 @@ def create_snapshot(source: str, options: DatasetOptions, directory: Path) -> Sn
     return Snapshot(directory)
 
 
-def _create(path: Path) -> BinaryIO:
-    return open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))
+@contextmanager
+def _create(path: Path) -> Iterator[BinaryIO]:
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _write(table: Collector, origin: str, draft: Path) -> None:
-    given = pl.DataFrame(
-        {name: pl.concat(pl.Series("", p) for p in table.pieces.pop(name)) for name in table.id}
-    )
+    given = table.given_ids()
     with _create(draft / "ids.arrow") as file:
-        normalise_ids(given, table.place).to_frame().write_ipc(file)
+        file.write(normalise_ids(given, table.place).to_frame().write_ipc(None).getbuffer())
     with _create(draft / "given_ids.arrow") as file:
-        given.write_ipc(file)
+        file.write(given.write_ipc(None).getbuffer())
     features, layout, label_layout, label = [], [], [], None
     with _create(draft / "cells.bin") as file:
         for column in typed_columns(table):
             if column.name == table.label:
                 column, label = checked_label(column, table.options.positive, table.place)
                 label_layout.append(_append(column, file))
-            else:
-                features.append(_describe(column))
+            elif (described := _describe(column)).missing < 1 or column.name not in table.unnamed:
+                features.append(described)
                 layout.append(_append(column, file))
     with _create(draft / "layout.npy") as file:
         np.save(file, np.array(layout + label_layout, dtype=np.int64))
     info = SnapshotInfo(
         uid=secrets.token_hex(16),
         source=origin,
-        read_as=table.read_as,
+        read_as=table.read_as
+        | ({"left out as row numbers": ", ".join(table.row_numbers)} if table.row_numbers else {}),
         rows=table.rows,
         rows_read=table.rows + table.skipped,
         rows_skipped=table.skipped,

@@ -11,6 +11,7 @@ from veilboost_common.errors import InputError
 BLOCK_BYTES = 16 << 20
 # Left to choose among a hundred code pages, the detector mistakes these for their neighbours.
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252"]
+_ANY_MESS = 100.0
 
 
 class Decoder:
@@ -23,13 +24,11 @@ class Decoder:
         decoder = None
         try:
             for block in blocks:
-                if not self.encoding and block.isascii() and b"\0" not in block[:100]:
+                if not self.encoding and block.isascii() and not _is_wide(block):
                     yield block
                     continue
                 self.encoding = self.encoding or _detect(block)
-                decoder = decoder or io.IncrementalNewlineDecoder(
-                    _decoder(self.encoding), translate=False
-                )
+                decoder = decoder or _decoder(self.encoding)
                 yield decoder.decode(block).encode()
             if decoder:
                 yield decoder.decode(b"", final=True).encode()
@@ -47,15 +46,22 @@ def _decoder(encoding: str) -> codecs.IncrementalDecoder:
     return codecs.getincrementaldecoder(encoding)()
 
 
+def _is_wide(block: bytes) -> bool:
+    """Whether this may be UTF-16 or UTF-32, in which every separator comes with a zero byte."""
+    return block.startswith((codecs.BOM_LE, codecs.BOM_BE)) or 0 in block[:2]
+
+
 def _detect(block: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    if b"\0" in block[:100]:
+    if wide := _is_wide(block):
         sample = block[: 1 << 16]
     else:
         sample = b"".join(islice((line for line in io.BytesIO(block) if not line.isascii()), 500))
         sample = sample[: sample.rfind(b"\n") + 1] or sample
-    match = from_bytes(sample, cp_isolation=_USUAL_ENCODINGS, threshold=1.0).best()
+    matches = from_bytes(sample, cp_isolation=_USUAL_ENCODINGS, threshold=_ANY_MESS)
+    # Valid UTF-8 is no accident, however odd the detector finds a table's text.
+    match = next((m for m in matches if m.encoding == "utf_8" and not wide), matches.best())
     if match is None:
         raise InputError("The file is not text in a usual encoding. Name it with --encoding.")
     return match.encoding
@@ -65,10 +71,9 @@ def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
     """Cuts blocks at line ends, each of which becomes a line feed."""
     rest = b""
     for block in blocks:
-        block = rest + block
         # A final CR waits for the LF that may follow it.
-        end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
-        block, rest = block[:end], block[end:]
+        end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+        block, rest = (rest + memoryview(block)[:end], block[end:]) if end else (b"", rest + block)
         if len(rest) > limits.MAX_LINE_BYTES:
             raise InputError(
                 f"A line is longer than {limits.MAX_LINE_BYTES >> 20} MiB, which is the limit."

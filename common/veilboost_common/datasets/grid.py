@@ -1,0 +1,90 @@
+"""Reading a block of CSV with Polars, when it is a plain grid of one row to a line.
+
+Polars pads short rows, and reads 007 as 7 and, under a decimal comma, 1.234 as 1,234. So a census
+of the block's bytes must agree with what came out, or the block is read more carefully.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from veilboost_common.datasets.collector import Collector
+
+_STRIDE = 1 << 17  # keeps the census in the processor's cache
+
+
+class Census(NamedTuple):
+    lines: int
+    separators: int
+    dots: int
+    leading_zeros: int
+
+
+class Grid(NamedTuple):
+    rows: int
+    numbers: dict[int, np.ndarray]
+    texts: dict[int, pl.Series]
+
+
+def take_census(block: bytes, separator: str) -> Census:
+    """Counts as if a line feed came before the block."""
+    data = np.frombuffer(block, np.uint8)
+    lines = separators = dots = 0
+    zeros = int(block[:1] == b"0" and block[1:2].isdigit())
+    for start in range(0, len(data), _STRIDE):
+        part = data[start : start + _STRIDE]
+        lines += int(np.count_nonzero(part == ord("\n")))
+        separators += int(np.count_nonzero(part == ord(separator)))
+        is_dot = part == ord(".")
+        dots += int(np.count_nonzero(is_dot))
+        part = data[start : start + _STRIDE + 2]
+        # A zero before a digit, and after a line feed, a space, a quote or the separator.
+        starts = (part[:-2] <= ord('"')) | (part[:-2] == ord(separator))
+        zeros += int(
+            np.count_nonzero(starts & (part[1:-1] == ord("0")) & (part[2:] - ord("0") < 10))
+        )
+    return Census(lines, separators, dots, zeros)
+
+
+def read_grid(block: bytes, separator: str, table: Collector, typed: set[int]) -> Grid | None:
+    """Columns in `typed` are read as floats, and the rest as text."""
+    if b'"' in block and f'{separator} "'.encode() in block:
+        return None
+    decimal = table.floats.decimal
+    width = len(table.header)
+    missing = sorted(table.floats.missing_seen - {""}) if typed else []
+    try:
+        columns = pl.read_csv(
+            block,
+            has_header=False,
+            separator=separator,
+            schema={str(at): pl.Float64 if at in typed else pl.String for at in range(width)},
+            null_values=missing or None,
+            decimal_comma=decimal == "," and separator != ",",
+        ).get_columns()
+    except (pl.exceptions.PolarsError, OSError):
+        return None
+    rows = len(columns[0])
+    if any(columns[at].has_nulls() for at in table.id_positions):
+        return None
+    whole = take_census(block, separator)
+    if whole.lines != rows:
+        return None
+    spare = whole.separators - rows * (width - 1)
+    dots = 0 if decimal == "." else whole.dots
+    if spare or b'"' in block or (typed and (dots or whole.leading_zeros)):
+        text = _text_census([c for at, c in enumerate(columns) if at not in typed], separator)
+        if spare != text.separators:
+            return None
+        if typed and (dots > text.dots or whole.leading_zeros != text.leading_zeros):
+            return None
+    numbers = {at: columns[at].to_numpy() for at in typed}
+    if any(1e15 <= np.fmax.reduce(values) < np.inf for values in numbers.values()):
+        return None
+    return Grid(rows, numbers, {at: columns[at] for at in table.kept if at not in typed})
+
+
+def _text_census(columns: list[pl.Series], separator: str) -> Census:
+    joined = pl.concat([column.alias("") for column in columns]).str.join("\n")
+    return take_census(joined.cast(pl.Binary).item(), separator)
