@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n veilboost_common/wire/peer.proto\x12\x0cveilboost.v1\"&\n\x05\x46rame\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0f\n\x07payload\x18\x02 \x01(\x0c\x32?\n\x04Peer\x12\x37\n\x07Session\x12\x13.veilboost.v1.Frame\x1a\x13.veilboost.v1.Frame(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n veilboost_common/wire/peer.proto\x12\x0cveilboost.v1\"N\n\x05\x46rame\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0f\n\x07payload\x18\x02 \x01(\x0c\x12&\n\tfollowers\x18\x03 \x03(\x0b\x32\x13.veilboost.v1.Frame2?\n\x04Peer\x12\x37\n\x07Session\x12\x13.veilboost.v1.Frame\x1a\x13.veilboost.v1.Frame(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,7 +32,7 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'veilboost_common.wire.peer_
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_FRAME']._serialized_start=50
-  _globals['_FRAME']._serialized_end=88
-  _globals['_PEER']._serialized_start=90
-  _globals['_PEER']._serialized_end=153
+  _globals['_FRAME']._serialized_end=128
+  _globals['_PEER']._serialized_start=130
+  _globals['_PEER']._serialized_end=193
 # @@protoc_insertion_point(module_scope)

@@ -3,8 +3,10 @@
 isort:skip_file
 The service that a participant offers to the initiators it trusts."""
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -24,21 +26,29 @@ class Frame(_message.Message):
 
     KIND_FIELD_NUMBER: _builtins.int
     PAYLOAD_FIELD_NUMBER: _builtins.int
+    FOLLOWERS_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     """A message's full protobuf name, or an array's name. The receiver always knows what comes
     next and how large it is, and ends the session on anything else.
     """
     payload: _builtins.bytes
     """The serialised message, or the array's little-endian bytes."""
+    @_builtins.property
+    def followers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Frame]:
+        """The next frames, if they are small and were ready at the same time: a gRPC message costs
+        far more than its bytes. These have no followers of their own.
+        """
+
     def __init__(
         self,
         *,
         kind: _builtins.str = ...,
         payload: _builtins.bytes = ...,
+        followers: _abc.Iterable[Global___Frame] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "payload", b"payload"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["followers", b"followers", "kind", b"kind", "payload", b"payload"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -46,6 +46,15 @@ class PeerServicer:
 
     def Session(self, request_iterator, context):
         """One operation from its first message to its last. The initiator always dials.
+        session.proto gives the order of the messages. A participant that cannot go on ends the call
+        with a message that holds none of its data, and one of these codes:
+        PERMISSION_DENIED    its policy refuses; the message names the setting
+        INVALID_ARGUMENT     the job does not suit its data set or its share of the model
+        FAILED_PRECONDITION  a message was malformed, out of order or of another version
+        ABORTED              it has no room for another job now; ask again later
+        UNAUTHENTICATED      it does not trust the caller's certificate
+        UNAVAILABLE          it is stopping; ask again later
+        INTERNAL             anything else
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

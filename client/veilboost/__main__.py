@@ -1,0 +1,3 @@
+from veilboost.cli import main
+
+main()

@@ -1,0 +1,92 @@
+"""The command line. A command's module is imported only when that command is used."""
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from veilboost.cli.output import note
+from veilboost_common.errors import VeilboostError
+
+# Each command's module and summary. The command is the module's attribute of the same name.
+_COMMANDS = {
+    "init": ("node", "Create a node: its settings, keys and card."),
+    "trust": ("node", "Trust a partner's card."),
+    "untrust": ("node", "Stop trusting a partner."),
+    "rekey": ("node", "Replace the node's keys and card."),
+    "serve": ("node", "Run the node."),
+    "status": ("node", "Show the node, its fingerprint and its partners."),
+    "dataset": ("datasets", "Add, list, show and remove data sets."),
+    "policy": ("policies", "Show and set what partners may do with a data set."),
+    "align": ("alignment", "Count or export the ids shared with partners."),
+    "jobs": ("jobs", "List, show, follow, cancel and resume jobs."),
+    "audit": ("ledger", "Show what each job disclosed, to whom and when."),
+}
+
+_XGBOOST_SPELLINGS = {
+    "lambda": "reg-lambda",
+    "eta": "learning-rate",
+    "max-depth": "depth",
+    "max-bin": "bins",
+    "n-estimators": "trees",
+    "num-round": "trees",
+    "num-boost-round": "trees",
+    "min-split-loss": "gamma",
+    "random-state": "seed",
+    "binary:logistic": "logistic",
+    "multi:softmax": "softmax",
+    "multi:softprob": "softmax",
+    "reg:squarederror": "squared",
+    "reg:pseudohubererror": "huber",
+    "count:poisson": "poisson",
+    "reg:tweedie": "tweedie",
+}
+
+
+def _respell(word: str) -> str:
+    word = word.replace("_", "-")
+    return _XGBOOST_SPELLINGS.get(word, word)
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        return getattr(import_module(f"veilboost.cli.{_COMMANDS[cmd_name][0]}"), cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
+
+
+@click.group(
+    cls=_LazyGroup,
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "token_normalize_func": _respell,
+        "max_content_width": 100,
+    },
+)
+@click.version_option(package_name="veilboost")
+def veilboost() -> None:
+    """Boosted trees on columns that two organisations cannot share."""
+
+
+def main() -> None:
+    # gRPC's own log would repeat, less clearly, what our errors say.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    try:
+        veilboost(prog_name="veilboost")
+    except VeilboostError as error:
+        note(f"Error: {error}")
+        sys.exit(error.exit_status)
+    except Exception as error:
+        if os.environ.get("VEILBOOST_TRACEBACK"):
+            raise
+        cause = error if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
+        note(f"Error: {cause}")
+        sys.exit(1)

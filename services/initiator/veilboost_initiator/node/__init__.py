@@ -1,0 +1,1 @@
+"""The initiator's node: its job queue and the calls of its operator."""

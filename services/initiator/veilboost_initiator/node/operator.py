@@ -1,0 +1,74 @@
+"""The initiator's answers to its operator."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from veilboost_common.datasets.options import DatasetOptions
+from veilboost_common.errors import InputError
+from veilboost_common.node.failures import NodeDown
+from veilboost_common.node.operator import Operator
+from veilboost_common.node.records import Partner, plain, to_fields
+from veilboost_common.node.state import Node
+from veilboost_common.node.transport import PIECE_BYTES
+from veilboost_common.node.validation import validated
+from veilboost_common.wire import operator_pb2 as pb
+
+if TYPE_CHECKING:
+    from veilboost_initiator.node.queue import Queue
+
+
+def output_path(node: Node, job: str) -> Path:
+    return node.home.directory("outputs") / f"{job}.parquet"
+
+
+class InitiatorOperator(Operator):
+    def __init__(self, node: Node, queue: "Queue | None" = None) -> None:
+        super().__init__(node)
+        self._queue = queue
+
+    def check_addition(self, options: DatasetOptions, allow: list[str]) -> None:
+        if allow:
+            raise InputError("--allow is for a participant: no partner starts jobs on this node")
+
+    def allow(self, dataset: str, partners: list[str]) -> None:
+        """There are never any."""
+
+    def allowed(self, dataset: str) -> list[str]:
+        return []
+
+    def interrupt(self, job: str) -> bool:
+        return self._queue is not None and self._queue.cancel(job)
+
+    def SubmitJob(self, request: pb.SubmitJobRequest, context: Any) -> pb.SubmitJobResponse:
+        job = self._serving_queue().submit(
+            request.kind,
+            request.dataset,
+            [validated(Partner, plain(partner), file="--with") for partner in request.partners],
+            plain(request.parameters),
+            request.request_id,
+        )
+        return pb.SubmitJobResponse(job=to_fields(job))
+
+    def ResumeJob(self, request: pb.ResumeJobRequest, context: Any) -> pb.ResumeJobResponse:
+        return pb.ResumeJobResponse(job=to_fields(self._serving_queue().resume(request.id)))
+
+    def ReadOutput(
+        self, request: pb.ReadOutputRequest, context: Any
+    ) -> Iterator[pb.ReadOutputResponse]:
+        job = self.node.jobs.get(request.id)
+        path = output_path(self.node, job.id)
+        if job.state != "done":
+            raise InputError(f"job {job.id} is {job.state}, so it has no output")
+        if not path.is_file():
+            raise InputError(f"job {job.id} produced no table, or it has expired")
+        with path.open("rb") as file:
+            for piece in iter(partial(file.read, PIECE_BYTES), b""):
+                yield pb.ReadOutputResponse(parquet=piece)
+
+    def _serving_queue(self) -> "Queue":
+        if self._queue is None:
+            home = self.node.home.path
+            raise NodeDown(f"the node is not serving; start it: veilboost serve --home {home}")
+        return self._queue
