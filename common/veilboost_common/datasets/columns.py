@@ -51,13 +51,17 @@ def typed_columns(table: Collector) -> Iterator[Column]:
 
 
 def _numbers(name: str, table: Collector) -> NDArray[np.floating]:
-    pieces = [_as_floats(piece) for piece in table.pieces.pop(name)]
-    values = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+    pieces = table.pieces.pop(name)
+    values = _as_floats(pieces[0] if len(pieces) == 1 else _joined(pieces))
     for text in table.options.missing:
         sentinel = cells.number(cells.clean(text), table.floats.decimal or ".")
         if sentinel is not None:
             values = np.where(values == sentinel, np.nan, values)
     return values
+
+
+def _joined(pieces: list[Piece]) -> pl.Series:
+    return pl.concat([p if isinstance(p, pl.Series) else pl.Series(p) for p in pieces])
 
 
 def _as_floats(piece: Piece) -> NDArray[np.floating]:
@@ -108,7 +112,7 @@ def _usual_mark(
 ) -> DecimalMark | None:
     """What 1.234 or 1,234 means when nothing in its own column tells."""
     commas = any("," in cell for cell in text.texts)
-    if not commas and not table.floats.comma_may_be_decimal:
+    if not commas and table.floats.dot_is_decimal:
         return "."
     if len(marks) == 1:
         return next(iter(marks))

@@ -15,7 +15,7 @@ from veilboost_common.datasets.collector import Collector
 from veilboost_common.datasets.grid import read_grid
 from veilboost_common.datasets.layout import ROWS_SEARCHED, Row, RowSorter, find_header, rate_header
 from veilboost_common.datasets.options import DatasetOptions
-from veilboost_common.datasets.text import Decoder, whole_lines
+from veilboost_common.datasets.text import Decoder, read_ahead, whole_lines
 from veilboost_common.errors import InputError
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_LENGTH))
@@ -39,7 +39,8 @@ def read_delimited(
     separator, header, lines = _layout(head, options)
     table = Collector(header, options, unit="line")
     limits.check_shape(count_lines(limits.most_rows(len(table.kept))) - lines, len(table.kept))
-    read_blocks(chain([head.split(b"\n", lines)[-1]], blocks), table, separator, lines + 1)
+    with contextlib.closing(read_ahead(blocks)) as rest:
+        read_blocks(chain([head.split(b"\n", lines)[-1]], rest), table, separator, lines + 1)
     table.read_as = {
         "format": "text",
         "encoding": decoder.encoding or "ascii",

@@ -35,10 +35,15 @@ class FloatReader:
         # Columns that Polars' own parser can read, given `missing_seen` as its null values.
         self.simple = set(columns)
         self.missing_seen: set[str] = set()
+        self.fractional: set[int] = set()
         # Columns of too many numbers to be categories, whose spelling is therefore of no use.
         self._measured: set[int] = set()
         self._missing = _spellings([*cells.MISSING, "NaN", *options.missing])
         self._placeholders = _spellings(cells.PLACEHOLDERS)
+
+    @property
+    def dot_is_decimal(self) -> bool:
+        return self.decimal == "." or not (self.decimal or self.comma_may_be_decimal)
 
     def read(self, texts: dict[int, pl.Series]) -> dict[int, NDArray[np.float64]]:
         tried = [at for at in texts if at in self.numeric]
@@ -58,6 +63,8 @@ class FloatReader:
         simple = (ungrouped | missing).all(axis=1) & ~padded.any(axis=1)
         readable = (ungrouped | grouped | missing | placeholder).all(axis=1)
         values = np.where(missing, np.nan, values) if self.missing_seen else values
+        fractional = np.flatnonzero((np.floor(values) < values).any(axis=1))
+        self.fractional.update(tried[row] for row in fractional)
         floats = {}
         for row, at in enumerate(tried):
             unproven = readable[row] and not exact[row] and at not in self._measured
@@ -74,7 +81,7 @@ class FloatReader:
     def _readings(self) -> dict[str, pl.Expr]:
         value, grouped = _CELL, pl.repeat(False, pl.len())
         lossless = ungrouped = _CELL.str.contains(_POINTED)
-        if self.decimal != ".":
+        if not self.dot_is_decimal:
             lossless = ungrouped = lossless & ~_CELL.str.contains(".", literal=True)
         if self.decimal:
             grouped = _CELL.str.contains(_GROUPED[self.decimal])

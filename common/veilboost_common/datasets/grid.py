@@ -4,6 +4,7 @@ Polars pads short rows, and reads 007 as 7 and, under a decimal comma, 1.234 as 
 of the block's bytes must agree with what came out, or the block is read more carefully.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import polars as pl
 
 from veilboost_common.datasets.collector import Collector
 
-_STRIDE = 1 << 17  # keeps the census in the processor's cache
+_STRIDE = 1 << 18  # keeps the census in the processor's cache
 
 
 class Census(NamedTuple):
@@ -23,7 +24,7 @@ class Census(NamedTuple):
 
 class Grid(NamedTuple):
     rows: int
-    numbers: dict[int, np.ndarray]
+    numbers: dict[int, pl.Series]
     texts: dict[int, pl.Series]
 
 
@@ -36,8 +37,7 @@ def take_census(block: bytes, separator: str) -> Census:
         part = data[start : start + _STRIDE]
         lines += int(np.count_nonzero(part == ord("\n")))
         separators += int(np.count_nonzero(part == ord(separator)))
-        is_dot = part == ord(".")
-        dots += int(np.count_nonzero(is_dot))
+        dots += int(np.count_nonzero(part == ord(".")))
         part = data[start : start + _STRIDE + 2]
         # A zero before a digit, and after a line feed, a space, a quote or the separator.
         starts = (part[:-2] <= ord('"')) | (part[:-2] == ord(separator))
@@ -55,33 +55,37 @@ def read_grid(block: bytes, separator: str, table: Collector, typed: set[int]) -
     width = len(table.header)
     missing = sorted(table.floats.missing_seen - {""}) if typed else []
     try:
-        columns = pl.read_csv(
-            block,
-            has_header=False,
-            separator=separator,
-            schema={str(at): pl.Float64 if at in typed else pl.String for at in range(width)},
-            null_values=missing or None,
-            decimal_comma=decimal == "," and separator != ",",
-        ).get_columns()
+        with ThreadPoolExecutor(1) as counter:
+            census = counter.submit(take_census, block, separator)
+            columns = pl.read_csv(
+                block,
+                has_header=False,
+                separator=separator,
+                schema={str(at): pl.Float64 if at in typed else pl.String for at in range(width)},
+                null_values=missing or None,
+                decimal_comma=decimal == "," and separator != ",",
+            ).get_columns()
     except (pl.exceptions.PolarsError, OSError):
         return None
     rows = len(columns[0])
     if any(columns[at].has_nulls() for at in table.id_positions):
         return None
-    whole = take_census(block, separator)
+    whole = census.result()
     if whole.lines != rows:
         return None
     spare = whole.separators - rows * (width - 1)
-    dots = 0 if decimal == "." else whole.dots
+    dots = 0 if table.floats.dot_is_decimal else whole.dots
     if spare or b'"' in block or (typed and (dots or whole.leading_zeros)):
         text = _text_census([c for at, c in enumerate(columns) if at not in typed], separator)
         if spare != text.separators:
             return None
         if typed and (dots > text.dots or whole.leading_zeros != text.leading_zeros):
             return None
-    numbers = {at: columns[at].to_numpy() for at in typed}
-    if any(1e15 <= np.fmax.reduce(values) < np.inf for values in numbers.values()):
+    # A code of 16 digits or more would have lost some.
+    maxima = (columns[at].max() for at in typed - table.floats.fractional)
+    if any(isinstance(most, float) and 1e15 <= most < np.inf for most in maxima):
         return None
+    numbers = {at: columns[at] for at in typed}
     return Grid(rows, numbers, {at: columns[at] for at in table.kept if at not in typed})
 
 

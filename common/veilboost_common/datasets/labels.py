@@ -16,7 +16,7 @@ from veilboost_common.errors import InputError
 _CLASSES_LISTED = 100
 _MOST_TEXT_CLASSES = 10_000
 _POSITIVE_WORDS = {
-    *("yes", "y", "true", "t", "bad", "default", "fraud", "positive", "pos"),
+    *("yes", "y", "true", "t", "bad", "default", "fraud", "positive", "pos", "+"),
     *("ja", "oui", "si", "sí", "sim", "wahr", "vrai", "是", "坏"),
 }
 _NEGATIVE_WORDS = {"no", "false", "good", "negative", "neg", "否", "好"}

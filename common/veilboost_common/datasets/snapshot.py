@@ -11,6 +11,7 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -160,14 +161,20 @@ def _write(table: Collector, origin: str, draft: Path) -> None:
     with _create(draft / "given_ids.arrow") as file:
         file.write(given.write_ipc(None).getbuffer())
     features, layout, label_layout, label = [], [], [], None
-    with _create(draft / "cells.bin") as file:
+    with _create(draft / "cells.bin") as file, ThreadPoolExecutor(1) as disk:
+        syncing = disk.submit(os.fsync, file.fileno())
         for column in typed_columns(table):
+            # The disk works while later columns are prepared, so the last sync is short.
+            if syncing.done():
+                syncing.result()
+                syncing = disk.submit(os.fsync, file.fileno())
             if column.name == table.label:
                 column, label = checked_label(column, table.options.positive, table.place)
                 label_layout.append(_append(column, file))
             elif (described := _describe(column)).missing < 1 or column.name not in table.unnamed:
                 features.append(described)
                 layout.append(_append(column, file))
+        syncing.result()
     with _create(draft / "layout.npy") as file:
         np.save(file, np.array(layout + label_layout, dtype=np.int64))
     info = SnapshotInfo(

@@ -2,7 +2,8 @@
 
 import codecs
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 from veilboost_common.datasets import limits
@@ -10,7 +11,8 @@ from veilboost_common.errors import InputError
 
 BLOCK_BYTES = 16 << 20
 # Left to choose among a hundred code pages, the detector mistakes these for their neighbours.
-_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252"]
+_NARROW = ["utf_8", "gb18030", "cp1252"]
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _ANY_MESS = 100.0
 
 
@@ -59,9 +61,9 @@ def _detect(block: bytes) -> str:
     else:
         sample = b"".join(islice((line for line in io.BytesIO(block) if not line.isascii()), 500))
         sample = sample[: sample.rfind(b"\n") + 1] or sample
-    matches = from_bytes(sample, cp_isolation=_USUAL_ENCODINGS, threshold=_ANY_MESS)
+    matches = from_bytes(sample, cp_isolation=_WIDE if wide else _NARROW, threshold=_ANY_MESS)
     # Valid UTF-8 is no accident, however odd the detector finds a table's text.
-    match = next((m for m in matches if m.encoding == "utf_8" and not wide), matches.best())
+    match = next((m for m in matches if m.encoding == "utf_8"), matches.best())
     if match is None:
         raise InputError("The file is not text in a usual encoding. Name it with --encoding.")
     return match.encoding
@@ -86,3 +88,12 @@ def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
 
 def _line_feeds(block: bytes) -> bytes:
     return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
+
+
+def read_ahead(blocks: Iterator[bytes]) -> Generator[bytes, None, None]:
+    """Fetches each block while the one before it is parsed."""
+    with ThreadPoolExecutor(1) as fetcher:
+        coming = fetcher.submit(next, blocks, b"")
+        while block := coming.result():
+            coming = fetcher.submit(next, blocks, b"")
+            yield block
