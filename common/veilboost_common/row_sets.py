@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from veilboost_common.arrays import Flags, Words
+from veilboost_common.arrays import Flags, Floats, Integers, Words, kernel
 
 # Bitmaps are padded with zeros to whole tiles, so kernels need no code for a ragged end.
 TILE_ROWS = 2048
@@ -45,3 +45,16 @@ def lowest_one(_: Any, word: Any) -> Any:
         return builder.cttz(args[0], context.get_constant(types.boolean, True))
 
     return types.uint64(types.uint64), generate
+
+
+@kernel
+def add_to_rows(
+    out: Floats, targets: Integers, values: Floats, sets: Words, which: Integers
+) -> None:
+    """For each n in turn, add values[n] to out[targets[n]] on the rows of sets[which[n]]."""
+    for n in range(len(which)):
+        target, value = out[targets[n]], values[n]
+        for word, members in enumerate(sets[which[n]]):
+            while members:
+                target[np.uint64(64 * word) + lowest_one(members)] += value
+                members &= members - np.uint64(1)

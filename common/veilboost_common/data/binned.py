@@ -35,7 +35,7 @@ class BinnedTable:
     @cached_property
     def cells(self) -> int:
         """The most codes that any column has."""
-        return max((column.cells for column in self.columns), default=1)
+        return max(column.cells for column in self.columns)
 
     def codes(self, column: int) -> Bytes:
         """One byte a row, with zeros to the end of the last tile."""
@@ -74,10 +74,14 @@ def _slice_features(table: AlignedTable, bins: int, binning: Binning) -> dict[st
         return sliced
 
     parts = [part for feature in in_parallel(slice_feature, table.features) for part in feature]
-    nothing = np.empty((0, words_for(table.rows)), U)
+    if not parts:  # one split that is never allowed spares every later step an empty case
+        blank = Column(
+            feature="", kind="number", thresholds=[0], has_missing=False, counts=[table.rows, 0]
+        )
+        parts = [(blank, np.zeros((1, words_for(table.rows)), U), b"")]
     return {
         "columns": np.frombuffer(_COLUMNS.dump_json([part[0] for part in parts]), np.uint8),
-        "planes": np.concatenate([nothing, *(part[1] for part in parts)]),
+        "planes": np.concatenate([part[1] for part in parts]),
         "digest": np.frombuffer(derive_key(*(part[2] for part in parts)), np.uint8),
     }
 

@@ -1,0 +1,69 @@
+"""What the owner of some features decides alone while a tree grows."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from veilboost_common.arrays import Flags, Words
+from veilboost_common.crypto.randomness import Stream, derive_key
+from veilboost_common.data.aligned import AlignedTable
+from veilboost_common.data.binned import bin_table
+from veilboost_common.data.cache import Cache
+from veilboost_common.data.candidates import list_candidates
+from veilboost_common.data.rules import Rule
+from veilboost_common.errors import InputError
+from veilboost_common.training_options import Binning
+from veilboost_common.wire.training_pb2 import FeatureSampling
+
+
+class Split(NamedTuple):
+    rule: Rule
+    second_side: Words  # of all rows, with arbitrary padding
+    direction: int  # 1 if the second child must not score lower, -1 if not higher, else 0
+
+
+class OwnedFeatures:
+    def __init__(
+        self,
+        table: AlignedTable,
+        bins: int,
+        binning: Binning,
+        monotone: Mapping[str, int],
+        cache: Cache,
+        *,
+        shortlist: bool = False,
+    ) -> None:
+        for name in monotone:
+            if table.features.get(name) == "category":
+                raise InputError(f"{name!r} holds categories, so it cannot be monotone")
+        binned = bin_table(table, bins, binning, cache)
+        self.candidates = list_candidates(binned, bins, shortlist=shortlist)
+        names, feature = np.unique([c.feature for c in binned.columns], return_inverse=True)
+        column, _, high, _ = self.candidates.listed.T
+        self._features, self._feature = len(names), feature[column]
+        directions = np.array([monotone.get(c.feature, 0) for c in binned.columns])[column]
+        # Parting the missing values from all others says nothing about the order of values.
+        is_ordered = high <= np.array([len(c.thresholds) for c in binned.columns])[column]
+        self._direction = directions * is_ordered
+        self.is_constrained = bool(self._direction.any())
+
+    def permits(self, sampling: FeatureSampling, tree: int, level: int) -> Flags:
+        """(2, candidates): whether each may win with its left side scoring lower, or higher."""
+        drawn = np.arange(self._features)
+        for share, *step in (sampling.by_tree, tree), (sampling.by_level, tree, level):
+            if share < 1:
+                key = derive_key("features", self.candidates.table.digest, sampling.seed, *step)
+                order = Stream(key).words(len(drawn)).argsort()
+                drawn = drawn[order[: max(1, round(share * len(drawn)))]]
+        is_drawn = np.bincount(drawn, minlength=self._features)[self._feature] > 0
+        return np.stack([self._direction >= 0, self._direction <= 0]) & is_drawn
+
+    def split(self, candidate: int, *, swapped: bool = False) -> Split:
+        rule, left = self.candidates.rule(candidate), self.candidates.left_rows(candidate)
+        rule.swapped, direction = swapped, int(self._direction[candidate])
+        return Split(rule, left, -direction) if swapped else Split(rule, ~left, direction)
+
+
+def samples_features(sampling: FeatureSampling) -> bool:
+    return min(sampling.by_tree, sampling.by_level) < 1

@@ -1,0 +1,86 @@
+"""Scoring is routing for all trees at once. This gives each owner's sides, level by level."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from veilboost_common.arrays import Integers, Words, spans
+from veilboost_common.crypto.ot_extension import Receiver, Sender
+from veilboost_common.data.rules import RuleSet, TreeRules
+from veilboost_common.data.table import Table
+from veilboost_common.protocols.channel import Channel
+from veilboost_common.protocols.routing import RouteAnswerer, RouteAsker
+
+_BATCH_CELLS = 1 << 22  # rows times trees
+
+
+def batches(rows: int, trees: int, levels: int) -> list[slice]:
+    """How every party cuts the rows, so that memory stays bounded for any model."""
+    return spans(rows, 64 * max(1, _BATCH_CELLS // (max(1, trees) << max(6, levels))))
+
+
+class Sides(Protocol):
+    """One owner's splits, as the initiator sees them. Nodes are (tree, heap number), sorted."""
+
+    def start(self, rows: slice) -> None:
+        """Begin a batch."""
+
+    def ask(self, level: int, nodes: Integers, turns: Words) -> None:
+        """Send what is needed and do not wait, so that all owners work at once."""
+
+    def second_sides(self, level: int, nodes: Integers) -> Words:
+        """For each node, a bitmap that is right for that node's own rows."""
+
+
+class OwnSplits:
+    """A party's rules, by level."""
+
+    def __init__(self, trees: Sequence[TreeRules]) -> None:
+        places = [(tree, number) for tree, rules in enumerate(trees) for number in sorted(rules)]
+        self.trees, self.nodes = len(trees), np.array(places, np.int64).reshape(-1, 2)
+        self.rules = RuleSet([trees[tree][number] for tree, number in places])
+        depths = np.frexp(self.nodes[:, 1])[1] - 1
+        self.levels = [np.flatnonzero(depths == d) for d in range(depths.max(initial=-1) + 1)]
+
+
+class LocalSides:
+    def __init__(self, splits: OwnSplits, table: Table) -> None:
+        self._splits, self._values = splits, splits.rules.read(table)
+
+    def start(self, rows: slice) -> None:
+        self._rows = rows
+
+    def ask(self, level: int, nodes: Integers, turns: Words) -> None:
+        pass
+
+    def second_sides(self, level: int, nodes: Integers) -> Words:
+        return self._splits.rules.second_sides(self._values, self._rows, self._splits.levels[level])
+
+
+class PartnerSides:
+    def __init__(self, channel: Channel, receiver: Receiver, trees: int, levels: int) -> None:
+        self._channel, self._receiver, self._trees, self._levels = channel, receiver, trees, levels
+
+    def start(self, rows: slice) -> None:
+        self._router = RouteAsker(self._channel, self._trees, rows.stop - rows.start, self._levels)
+
+    def ask(self, level: int, nodes: Integers, turns: Words) -> None:
+        self._router.ask(self._receiver, level, nodes, turns)
+
+    def second_sides(self, level: int, nodes: Integers) -> Words:
+        return self._router.second_sides(nodes)
+
+
+def answer_sides(
+    channel: Channel, sender: Sender, splits: OwnSplits, table: Table, levels: int
+) -> None:
+    """The participant's role, opposite `PartnerSides`. `levels` is the model's depth."""
+    local = LocalSides(splits, table)
+    for rows in batches(table.rows, splits.trees, levels):
+        local.start(rows)
+        router = RouteAnswerer(channel, splits.trees, rows.stop - rows.start, levels)
+        for level, places in enumerate(splits.levels):
+            if len(places):
+                nodes = splits.nodes[places]
+                router.answer(sender, level, nodes, local.second_sides(level, nodes))

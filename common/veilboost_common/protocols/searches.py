@@ -1,0 +1,34 @@
+"""The split searches by name, and the widths that either can take."""
+
+from typing import NamedTuple
+
+from veilboost_common.data.candidates import MAX_CANDIDATES, Layout
+from veilboost_common.errors import InputError
+from veilboost_common.protocols.open_search import OpenAnswerer, OpenAsker
+from veilboost_common.protocols.sealed_search import SealedAnswerer, SealedAsker
+from veilboost_common.training_options import MAX_PARTNER_FEATURES
+
+
+class Search(NamedTuple):
+    asker: type[SealedAsker | OpenAsker]
+    answerer: type[SealedAnswerer | OpenAnswerer]
+
+
+SEARCHES = {"sealed": Search(SealedAsker, SealedAnswerer), "open": Search(OpenAsker, OpenAnswerer)}
+_ADVICE = "Run `veilboost screen` first, and train with --selection."
+
+
+def check_features(features: int) -> None:
+    if features > MAX_PARTNER_FEATURES:
+        raise InputError(
+            f"a participant has {features:,} features, and training takes at most "
+            f"{MAX_PARTNER_FEATURES:,}. {_ADVICE}"
+        )
+
+
+def check_candidates(layout: Layout) -> None:
+    if not 0 < layout.count < MAX_CANDIDATES:
+        raise InputError(
+            f"a participant has {layout.count:,} split candidates, and training takes fewer than "
+            f"{MAX_CANDIDATES:,}. Use fewer --bins. {_ADVICE}"
+        )

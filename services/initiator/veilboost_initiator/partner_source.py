@@ -1,0 +1,78 @@
+"""A participant as a feature source: the initiator's side of the training conversation."""
+
+import numpy as np
+
+from veilboost_common.arrays import Flags, Floats
+from veilboost_common.data.cache import Cache
+from veilboost_common.data.candidates import Layout
+from veilboost_common.data.owned import samples_features
+from veilboost_common.data.queries import sum_width
+from veilboost_common.errors import ProtocolError
+from veilboost_common.protocols.channel import Channel
+from veilboost_common.protocols.ciphers import CIPHERS
+from veilboost_common.protocols.levels import first_children
+from veilboost_common.protocols.ot_setup import start_party
+from veilboost_common.protocols.product import ProductShape
+from veilboost_common.protocols.routing import RouteAsker
+from veilboost_common.protocols.scoring import PartnerSides, Sides
+from veilboost_common.protocols.searches import SEARCHES, check_candidates, check_features
+from veilboost_common.wire import training_pb2 as wire
+from veilboost_initiator.sources import Level, WonSplit
+
+
+class PartnerSource:
+    def __init__(self, channel: Channel, plan: wire.TrainingPlan, rows: int, cache: Cache) -> None:
+        self._channel, self._plan, self._rows = channel, plan, rows
+        channel.send(plan)
+        self.features = channel.receive(wire.FeatureCount).features
+        check_features(self.features)
+        self._party = start_party(channel, is_initiator=True)
+        count = channel.receive(wire.CandidateCount)
+        self._layout = Layout(count.loose, count.blocks, plan.bins - 1)
+        check_candidates(self._layout)
+        self.is_constrained = count.constrained
+        shape = ProductShape(rows, self._layout.count)
+        self._product = CIPHERS[plan.cipher].asker(self._party, shape, cache)
+
+    def begin(self, sampling: wire.FeatureSampling) -> None:
+        self._channel.send(sampling)
+        restricted = self.is_constrained or samples_features(sampling)
+        self._search = SEARCHES[self._plan.split_search].asker(
+            self._party, self._layout, sum_width(self._rows), restricted
+        )
+
+    def search(self, level: Level) -> None:
+        self._channel.send(wire.TrainingStep(level=wire.Level(split=level.split.tolist())))
+        if not level.depth:
+            self._router = RouteAsker(self._channel, 1, self._rows, self._plan.depth)
+        queries = level.gradients.queries(level.rows[first_children(level.split)])
+        self._search.search(level.split, self._product.shares(queries), level.totals)
+
+    def challenge(self, best: Floats) -> Floats:
+        return self._search.challenge(best)
+
+    def split(self, level: Level, won: Flags) -> list[WonSplit]:
+        self._search.announce(won)
+        if not won.any():
+            return []
+        nodes = np.column_stack([np.zeros(won.sum(), np.int64), level.numbers[won]])
+        self._router.ask(self._party.receiver, level.depth, nodes, level.turns[None])
+        told = self._channel.receive(wire.WonSplits)
+        if not len(told.features) == len(told.directions) == len(nodes):
+            raise ProtocolError("the partner described the wrong number of splits")
+        sides = self._router.second_sides(nodes)
+        sides = np.pad(sides, [(0, 0), (0, level.rows.shape[1] - sides.shape[1])])
+        return list(map(WonSplit, sides, np.sign(told.directions).tolist(), told.features))
+
+    def end_tree(self, kept: list[int]) -> None:
+        self._channel.send(wire.TrainingStep(tree_end=wire.TreeEnd(kept=kept)))
+        self._channel.receive(wire.ShareSaved)
+
+    def sides(self, trees: slice, *, validation: bool) -> Sides:
+        count = trees.stop - trees.start
+        return PartnerSides(self._channel, self._party.receiver, count, self._plan.depth)
+
+    def finish(self, trees: int, *, rescore: bool) -> None:
+        end = wire.TrainingEnd(trees=trees, rescore=rescore)
+        self._channel.send(wire.TrainingStep(training_end=end))
+        self._channel.receive(wire.ShareSaved)

@@ -1,0 +1,174 @@
+"""A participant's side of training."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import cast, get_args
+
+import numpy as np
+
+from veilboost_common.arrays import Integers
+from veilboost_common.crypto.randomness import Stream
+from veilboost_common.data.aligned import AlignedTable
+from veilboost_common.data.cache import Cache
+from veilboost_common.data.owned import OwnedFeatures, samples_features
+from veilboost_common.data.queries import sum_width
+from veilboost_common.data.rules import TreeRules
+from veilboost_common.errors import ProtocolError
+from veilboost_common.protocols.channel import Channel
+from veilboost_common.protocols.ciphers import CIPHERS
+from veilboost_common.protocols.levels import child_numbers
+from veilboost_common.protocols.ot_setup import start_party
+from veilboost_common.protocols.routing import RouteAnswerer
+from veilboost_common.protocols.scoring import OwnSplits, answer_sides
+from veilboost_common.protocols.searches import SEARCHES, check_candidates, check_features
+from veilboost_common.training_options import MAX_BINS, MAX_CLASSES, MAX_DEPTH, MAX_TREES, Binning
+from veilboost_common.wire import training_pb2 as wire
+from veilboost_participant.share import Share
+
+
+@dataclass(frozen=True)
+class Grant:
+    """The owner's choices for one job. A callback refuses by raising."""
+
+    # Sees the plan that the job then cannot exceed.
+    check_plan: Callable[[wire.TrainingPlan], None] = lambda plan: None
+    # Told how many sums of each bin are about to be opened.
+    before_opening: Callable[[int], None] = lambda sums: None
+    # What the initiator may call a feature; empty for nothing.
+    release: Callable[[str], str] = lambda feature: ""
+    monotone: Mapping[str, int] = field(default_factory=dict)
+
+
+def serve_training(
+    channel: Channel,
+    table: AlignedTable,
+    share: Share,
+    grant: Grant,
+    cache: Cache,
+    save: Callable[[Share], None],
+    validation: AlignedTable | None = None,
+) -> Share:
+    """Grow `share`, which holds the trees of an earlier attempt or model, if any.
+
+    `save` must have stored the share durably when it returns: the initiator counts on that tree.
+    Its trees may be fewer than at the last call, after a resumption or early stopping.
+    """
+    plan = channel.receive(wire.TrainingPlan)
+    _check_plan(plan)
+    grant.check_plan(plan)
+    share.check_matches(plan.run, plan.first_tree)
+    share = Share(run=share.run, depth=plan.depth, trees=share.trees[: plan.first_tree])
+    channel.send(wire.FeatureCount(features=len(table.features)))
+    check_features(len(table.features))
+    grower = _Grower(channel, table, plan, grant, cache)
+
+    def catch_up() -> None:
+        for scored in filter(None, (table, validation)):
+            grower.score(share.trees, scored)
+
+    if share.trees:
+        catch_up()
+    while (step := channel.receive(wire.TrainingStep)).HasField("level"):
+        if step.level.split or len(share.trees) == plan.trees:
+            raise ProtocolError("the partner started a tree out of turn")
+        share.trees.append(grower.grow(len(share.trees)))
+        save(share)
+        channel.send(wire.ShareSaved())
+        if validation:
+            grower.score(share.trees[-1:], validation)
+    if not step.HasField("training_end") or step.training_end.trees > len(share.trees):
+        raise ProtocolError("the partner ended training out of turn")
+    del share.trees[step.training_end.trees :]
+    save(share)
+    channel.send(wire.ShareSaved())
+    if step.training_end.rescore:
+        catch_up()
+    return share
+
+
+def _check_plan(plan: wire.TrainingPlan) -> None:
+    if not (
+        plan.first_tree <= plan.trees <= MAX_TREES * MAX_CLASSES
+        and 1 <= plan.depth <= MAX_DEPTH
+        and 2 <= plan.bins <= MAX_BINS
+        and plan.binning in get_args(Binning)
+        and plan.split_search in SEARCHES
+        and plan.cipher in CIPHERS
+    ):
+        raise ProtocolError("the partner's training plan is outside the limits")
+
+
+class _Grower:
+    def __init__(
+        self,
+        channel: Channel,
+        table: AlignedTable,
+        plan: wire.TrainingPlan,
+        grant: Grant,
+        cache: Cache,
+    ) -> None:
+        self._channel, self._rows, self._plan, self._grant = channel, table.rows, plan, grant
+        self._party = start_party(channel, is_initiator=False)
+        self._features = features = OwnedFeatures(
+            table,
+            plan.bins,
+            cast(Binning, plan.binning),
+            grant.monotone,
+            cache,
+            shortlist=plan.split_search == "sealed",
+        )
+        layout, constrained = features.candidates.layout, features.is_constrained
+        channel.send(
+            wire.CandidateCount(loose=layout.loose, blocks=layout.blocks, constrained=constrained)
+        )
+        check_candidates(layout)
+        self._product = CIPHERS[plan.cipher].answerer(self._party, features.candidates, cache)
+        self._sampling = sampling = channel.receive(wire.FeatureSampling)
+        if not (0 < sampling.by_tree <= 1 and 0 < sampling.by_level <= 1):
+            raise ProtocolError("the partner's feature sampling is outside the limits")
+        self._search = SEARCHES[plan.split_search].answerer(
+            self._party, layout, sum_width(table.rows), constrained or samples_features(sampling)
+        )
+
+    def score(self, trees: list[TreeRules], table: AlignedTable) -> None:
+        answer_sides(self._channel, self._party.sender, OwnSplits(trees), table, self._plan.depth)
+
+    def grow(self, tree: int) -> TreeRules:
+        router = RouteAnswerer(self._channel, 1, self._rows, self._plan.depth)
+        numbers, split = np.array([1]), np.empty(0, np.int64)
+        rules: TreeRules = {}
+        for level in range(self._plan.depth):
+            winners = self._find_splits(tree, level, split)
+            if (won := winners >= 0).any():
+                rules |= self._route(router, level, numbers[won], winners[won])
+            step = self._channel.receive(wire.TrainingStep)
+            if step.HasField("tree_end") and set(step.tree_end.kept) <= set(rules):
+                return {number: rules[number] for number in step.tree_end.kept}
+            split = np.array(step.level.split, np.int64)
+            if not len(split) or split[-1] >= len(numbers) or (np.diff(split) <= 0).any():
+                break
+            numbers = child_numbers(numbers, split)
+        raise ProtocolError("the partner's tree has an impossible shape")
+
+    def _find_splits(self, tree: int, level: int, split: Integers) -> Integers:
+        queries = max(1, len(split))
+        if self._plan.split_search == "open":
+            self._grant.before_opening(2 * queries)
+        permits = self._features.permits(self._sampling, tree, level)
+        return self._search.search(split, self._product.shares(queries), permits)
+
+    def _route(
+        self, router: RouteAnswerer, level: int, numbers: Integers, winners: Integers
+    ) -> TreeRules:
+        # Swapping at random keeps a side from meaning "lower".
+        swaps = Stream().flags(len(winners)).tolist()
+        splits = [self._features.split(w, swapped=s) for w, s in zip(winners, swaps, strict=True)]
+        self._channel.send(
+            wire.WonSplits(
+                features=[self._grant.release(split.rule.feature) for split in splits],
+                directions=[split.direction for split in splits],
+            )
+        )
+        nodes = np.column_stack([np.zeros_like(numbers), numbers])
+        router.answer(self._party.sender, level, nodes, np.stack([s.second_side for s in splits]))
+        return {number: split.rule for number, split in zip(numbers.tolist(), splits, strict=True)}
