@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from veilboost_common.arrays import Flags, Floats, Integers, Words, kernel
+from veilboost_common.arrays import Array, Flags, Floats, Integers, Words, kernel
 
 # Bitmaps are padded with zeros to whole tiles, so kernels need no code for a ragged end.
 TILE_ROWS = 2048
@@ -17,8 +17,8 @@ def words_for(rows: int) -> int:
     return -(-rows // TILE_ROWS) * TILE_WORDS
 
 
-def to_bitmap(flags: Flags) -> Words:
-    """Along the last axis."""
+def to_bitmap(flags: Array) -> Words:
+    """Along the last axis. Anything but zero is a member."""
     packed = np.packbits(flags, axis=-1, bitorder="little")
     out = np.zeros((*flags.shape[:-1], 8 * words_for(flags.shape[-1])), np.uint8)
     out[..., : packed.shape[-1]] = packed

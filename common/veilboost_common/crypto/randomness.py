@@ -52,7 +52,7 @@ class Stream:
 
     def uniform(self, *shape: int) -> Floats:
         """In [0, 1)."""
-        return (self.words(*shape) >> np.uint64(11)).view(np.int64) * 2.0**-53
+        return (self.words(*shape) >> np.uint64(11)).astype(np.float64) * 2.0**-53
 
 
 class Permutation:

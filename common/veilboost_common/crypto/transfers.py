@@ -62,7 +62,8 @@ class LookupRequest:
             if table.blocks > 1:
                 blocks = np.repeat(chosen.view(np.int64) * table.lane >> 7, table.depth)[None]
             terms = receiver.hash(keys[first : part.stop * table.depth], serial + first, blocks)
-            _chosen_pads(*map(np.ravel, terms), chosen, table.depth, table.lane, self._pads[part])
+            inner, outer = map(np.ravel, terms)
+            _chosen_pads(inner, outer, chosen, table.depth, table.lane, self._pads[part])
 
     def finish(self, reply: Words) -> Words:
         table = self._table
@@ -181,7 +182,7 @@ def _copy_bytes(source: Bytes, skipped: int, count: int, out: Bytes) -> None:
 @kernel
 def _decrypt(reply: Bytes, size: int, choices: Words, lane: int, pads: Words) -> None:
     for n in range(len(choices)):
-        bit = np.int64(choices[n]) * lane
+        bit = choices.view(np.int64)[n] * lane
         at = (bit >> 3) - (lane >> 3)
         for i in range(max(at, 0), min(at + (lane + 7) // 8, size)):
             pads[n] ^= U(reply[U(n * size + i)]) << U(8 * (i - at)) >> U(bit & 7)

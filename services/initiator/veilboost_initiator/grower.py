@@ -74,8 +74,8 @@ def grow(
             node = nodes[numbers[place]]
             node.owner, node.feature = owner, won.feature
             node.rule = won.rule if owner == INITIATOR else None
-        directions = np.array([found[place][1].direction for place in split])
-        second = rows[split] & np.stack([found[place][1].second_side for place in split])
+        directions = np.array([found[place][1].direction for place in sorted(found)])
+        second = rows[split] & np.stack([found[place][1].second_side for place in sorted(found)])
         turns = np.concatenate([turns, np.bitwise_or.reduce(second, keepdims=True)])
         rows = np.stack([rows[split] ^ second, second], 1).reshape(-1, rows.shape[1])
         numbers = child_numbers(numbers, split)
