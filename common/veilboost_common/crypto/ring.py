@@ -21,12 +21,20 @@ GAUSSIAN_SIGMA = 8  # the hinting side's secrets and errors
 # A uniform polynomial is two signed limbs, which keeps products far inside float64's integers.
 _LIMB_BITS = 27
 _HALF = DEGREE // 2
-TWIST = np.exp(1j * np.pi * np.arange(_HALF) / DEGREE)
+
+
+@cache
+def twist_for(degree: int) -> Array:
+    return np.exp(1j * np.pi * np.arange(degree // 2) / degree)
+
+
+TWIST = twist_for(DEGREE)
 
 
 def forward(polynomials: Array) -> Array:
     """The negacyclic transform along the last axis: one complex FFT of half the length."""
-    twisted = (polynomials[..., :_HALF] + 1j * polynomials[..., _HALF:]) * TWIST
+    half = polynomials.shape[-1] // 2
+    twisted = (polynomials[..., :half] + 1j * polynomials[..., half:]) * twist_for(2 * half)
     return scipy.fft.fft(twisted, overwrite_x=True)
 
 

@@ -259,18 +259,18 @@ class LatticeAnswerer(_Role):
             yield from in_parallel(make, pieces)
 
 
-def remove_noise(party: Party, noisy: Words, bits: int) -> Words:
+def remove_noise(party: Party, noisy: Words, bits: int, delta_bits: int = DELTA_BITS) -> Words:
     """From shares of delta x + noise, with |noise| < delta / 4, to shares of x mod 2^bits.
 
     With delta / 4 added, the top bit below delta is zero in the sum. So the low parts carried
     exactly if either share has that bit, and a OR b = a + (a XOR b)(1 - a) takes one OT.
     """
-    shifted = noisy.reshape(-1) + U(party.is_initiator << DELTA_BITS - 2)
+    shifted = noisy.reshape(-1) + U(party.is_initiator << delta_bits - 2)
 
     def circuit(lane: Lane, part: slice) -> Steps[Words]:
-        guard = shifted[part] >> U(DELTA_BITS - 1) & U(1)
+        guard = shifted[part] >> U(delta_bits - 1) & U(1)
         carry = yield from scale(lane, guard, guard ^ U(1), bits)
-        return (shifted[part] >> U(DELTA_BITS)) + carry + guard * U(party.is_initiator)
+        return (shifted[part] >> U(delta_bits)) + carry + guard * U(party.is_initiator)
 
     parts = run_lanes(party, circuit, lane_spans(len(shifted), 1 << 14, 1 << 17))
     return np.concatenate(parts).reshape(noisy.shape)
