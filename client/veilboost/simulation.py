@@ -1,5 +1,6 @@
 """A whole federation on one machine: real nodes, in one directory, driven by one user."""
 
+import os
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -47,7 +48,7 @@ class _Reading(BaseModel):
     """The options of a party's training file that hold for its later files too."""
 
     format: Literal[1] = 1
-    id: list[str] = []
+    id: str | list[str] = []
     missing: list[str] = []
     decimal: str | None = None
     date_order: str | None = None
@@ -63,9 +64,8 @@ def party_names(files: Sequence[str]) -> list[str]:
     """Each file's stem, made a valid name and distinct from the others."""
     names: list[str] = []
     for file in files:
-        # A database URL's last part may carry a password in its query.
-        stem = Path(file.partition("?")[0] if "://" in file else file.removesuffix(".gz")).stem
-        stem = "party" if "://" in file and "@" in stem else stem
+        # Any part of a database URL may be a password.
+        stem = Path(file.removesuffix(".gz")).stem if os.path.exists(file) else "party"
         name = first = re.sub(r"[^\w.-]", "_", stem).lstrip(".-")[: MAX_NAME_LENGTH - 4] or "party"
         while name.casefold() in [_MANIFEST, *map(str.casefold, names)]:
             name = f"{first}-{len(names) + 1}" if name == first else f"{name}_"
@@ -98,6 +98,8 @@ class Simulation:
             except InputError as error:
                 raise InputError(f"{client.home.settings.name}: {error}") from None
             if client is not self.initiator:
+                for grant in client.policies(dataset):  # a former run's constraints
+                    client.revoke_policy(dataset, grant.partner)
                 client.set_policy(dataset, self.names[0], **_PERMISSIVE)
             return added
 
@@ -127,6 +129,18 @@ class Simulation:
                     if theirs.id == job.id and kept_back and str(error).startswith(f"{name}: "):
                         raise type(error)(f"{name}: {theirs.error}") from None
             raise
+
+    def result(self, job: Job) -> dict[str, Any]:
+        """The job's result, with reading the files counted, and each participant's own."""
+        seconds = job.result["seconds"]
+        loaded = {
+            phase: round(seconds[phase] + self.load_seconds, 4) for phase in ("load", "total")
+        }
+        theirs = {
+            name: client.job(job.id).result
+            for name, client in zip(self.names[1:], self.participants, strict=True)
+        }
+        return job.result | {"seconds": seconds | loaded, "participants": theirs}
 
     def keep(self, sources: Sequence[Source]) -> None:
         """Record that the model is trained, and how its files were read."""

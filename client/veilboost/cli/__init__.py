@@ -11,6 +11,8 @@ from veilboost_common.errors import VeilboostError
 
 # Each command's module and summary. The command is the module's attribute of the same name.
 _COMMANDS = {
+    "demo": ("demonstration", "Train and score between two generated banks."),
+    "simulate": ("simulation", "Run all the parties on this machine, from their files."),
     "init": ("node", "Create a node: its settings, keys and card."),
     "trust": ("node", "Trust a partner's card."),
     "untrust": ("node", "Stop trusting a partner."),
@@ -20,6 +22,9 @@ _COMMANDS = {
     "dataset": ("datasets", "Add, list, show and remove data sets."),
     "policy": ("policies", "Show and set what partners may do with a data set."),
     "align": ("alignment", "Count or export the ids shared with partners."),
+    "train": ("training", "Train a model with partners, or alone."),
+    "predict": ("scoring", "Score a data set."),
+    "models": ("models", "List, show and delete models."),
     "jobs": ("jobs", "List, show, follow, cancel and resume jobs."),
     "audit": ("ledger", "Show what each job disclosed, to whom and when."),
 }

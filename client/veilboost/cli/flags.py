@@ -99,7 +99,8 @@ def _settings(annotation: Any) -> dict[str, Any]:
     if origin is list:
         return {"multiple": True, "callback": lambda _, __, given: list(given) or None}
     if origin is dict:
-        return {"multiple": True, "metavar": "COLUMN=VALUE", "callback": assignments}
+        metavar = "COLUMN=" + "|".join(map(str, get_args(arguments[1])))
+        return {"multiple": True, "metavar": metavar, "callback": assignments}
     return {"type": annotation, "default": None}
 
 

@@ -1,5 +1,6 @@
 """What each job disclosed, to whom and when. A participant's budgets are sums over it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -28,7 +29,9 @@ TREE_SHAPES = Subject(
     "tree_shapes", "initiator", "Each tree's shape, and which of the participant's splits won"
 )
 WINNING_SCORES = Subject(
-    "winning_scores", "participant", "At each node, whether its best split won and, if so, by what"
+    "winning_scores",
+    "participant",
+    "At each node, whether its best split won and, if so, its score",
 )
 OPENED_SUMS = Subject("opened_sums", "participant", "Sums of gradients over each of its bins")
 ROW_SIDES = Subject("row_sides", "participant", "The side each row takes at splits on its path")
@@ -39,6 +42,14 @@ MONOTONE_SIDES = Subject(
     "monotone_sides", "participant", "For constrained splits, which side must not score lower"
 )
 SCREENING_SUMS = Subject("screening_sums", "participant", "A few sums for each of its features")
+
+
+def training_subjects(split_search: str, releases: Collection[str]) -> list[Subject]:
+    """`releases` names the participant's choices. Opened sums are entered as they are spent."""
+    choices = (FEATURE_NAMES, FEATURE_ALIASES, MONOTONE_SIDES)
+    chosen = [subject for subject in choices if subject.name in releases]
+    scores = [WINNING_SCORES] if split_search == "sealed" else []
+    return [TRAINING_TERMS, FEATURE_COUNT, TREE_SHAPES, *scores, ROW_SIDES, *chosen]
 
 
 @dataclass(frozen=True)

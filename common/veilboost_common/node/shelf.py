@@ -17,7 +17,7 @@ class Shelf:
     """The products of one kind. Each belongs to the job that made it."""
 
     def __init__(self, store: Store, kind: str) -> None:
-        self._store, self._kind = store, kind
+        self._store, self.kind = store, kind
 
     def put(
         self,
@@ -35,7 +35,7 @@ class Shelf:
             if complete:
                 self.delete(name)
             self._store.execute(
-                "REPLACE INTO products VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self._kind, job, *fields
+                "REPLACE INTO products VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self.kind, job, *fields
             )
 
     def labels(self) -> list[Model]:
@@ -52,27 +52,27 @@ class Shelf:
         found = self.find(name)
         if found is None:
             known = ", ".join(sorted({label.name for label in self.labels()})[:20]) or "none"
-            raise InputError(f"there is no {self._kind} {name[:100]!r} (stored: {known})")
+            raise InputError(f"there is no {self.kind} {name[:100]!r} (stored: {known})")
         return found
 
     def load(self, job: str, body: type[Body]) -> Body:
         rows = self._store.execute(
-            "SELECT body FROM products WHERE kind = ? AND job = ?", self._kind, job
+            "SELECT body FROM products WHERE kind = ? AND job = ?", self.kind, job
         )
         if not rows:
-            raise InputError(f"the {self._kind} of job {job} has been deleted")
+            raise InputError(f"the {self.kind} of job {job} has been deleted")
         try:
             return body.model_validate_json(rows[0]["body"])
         except ValidationError:
             raise VeilboostError(
-                f"the {self._kind} of job {job} is in a format that this Veilboost cannot read"
+                f"the {self.kind} of job {job} is in a format that this Veilboost cannot read"
             ) from None
 
     def delete(self, name: str) -> None:
-        self._store.execute("DELETE FROM products WHERE kind = ? AND name = ?", self._kind, name)
+        self._store.execute("DELETE FROM products WHERE kind = ? AND name = ?", self.kind, name)
 
     def _select(self, condition: str, *values: str) -> list[Model]:
         rows = self._store.execute(
-            f"SELECT {_LABEL} FROM products WHERE kind = ? AND {condition}", self._kind, *values
+            f"SELECT {_LABEL} FROM products WHERE kind = ? AND {condition}", self.kind, *values
         )
         return [Model(**{**row, "summary": json.loads(row["summary"])}) for row in rows]

@@ -7,9 +7,10 @@ job's thread reads straight from the call: gRPC buffers a flow-control window ah
 import queue
 import threading
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import grpc
+from google.protobuf.message import Message
 
 from veilboost_common.errors import PartnerUnreachable, ProtocolError, VeilboostError
 from veilboost_common.node.failures import NotTrusted, kind_of
@@ -117,6 +118,8 @@ class DialledChannel(StreamChannel):
     def __init__(self, home: Home, partner: Card) -> None:
         super().__init__()
         self._partner = partner
+        # Lets a job enter in the ledger what a message of the engine's is about to ask for.
+        self.before_sending: Callable[[Message], None] = lambda message: None
         self._connection = dial(
             partner.address,
             partner.certificate.encode(),
@@ -126,6 +129,10 @@ class DialledChannel(StreamChannel):
         self._incoming = self._call = PeerStub(self._connection).Session(self.outgoing())
         if not self._call.add_callback(self.close_outbox):
             self.close_outbox()
+
+    def send(self, message: Message) -> None:
+        self.before_sending(message)
+        super().send(message)
 
     def interrupt(self, reason: VeilboostError) -> None:
         super().interrupt(reason)

@@ -17,7 +17,8 @@ def validated(model: type[Settings], values: Mapping[str, Any], file: object = N
     except ValidationError as error:
         faults = []
         for fault in error.errors(include_input=False):
-            names = [part for part in fault["loc"] if isinstance(part, str)]
+            # Training's options are nested in a job's parameters, but flags of their own.
+            names = [part for part in fault["loc"] if isinstance(part, str) and part != "options"]
             message = fault["msg"].removeprefix("Value error, ")
             if names:
                 name = names[0] if file else "--" + names[0].replace("_", "-")

@@ -1,6 +1,8 @@
 """What each kind of job takes besides its data set and partners. The client imports these too."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from veilboost_common.node.names import Name
 from veilboost_common.training_options import TrainOptions
@@ -23,6 +25,17 @@ class TrainParameters(Parameters):
         description="A partner's validation data set. By default, the one that it trains on.",
     )
     replace: bool = Field(False, description="Train anew even if the model exists.")
+
+    @model_validator(mode="after")
+    def _refuse_what_cannot_work(self) -> Self:
+        fraction = self.options.validation_fraction
+        if self.validation_with and not self.validation:
+            raise ValueError("--validation-with needs --validation")
+        if self.validation and fraction:
+            raise ValueError("give --validation or --validation-fraction, not both")
+        if self.options.early_stopping_rounds and not (self.validation or fraction):
+            raise ValueError("--early-stopping-rounds needs --validation or --validation-fraction")
+        return self
 
 
 class PredictParameters(Parameters):

@@ -58,6 +58,8 @@ class Link:
     channel: DialledChannel
     # The partner's number of ids in each pairing.
     sizes: list[int] = field(default_factory=list)
+    # The ledger's subjects that it has chosen to disclose beyond what the job needs.
+    releases: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,10 @@ class Run:
         self.step("matching ids")
         own = self._pairs[pairing].own
         sizes = [link.sizes[pairing] for link in self.links]
-        rows = align_initiator(self.channels, self.dataset(own).ids(), sizes)
+        ids = self.dataset(own).ids()
+        if not self.links:
+            return ids.arg_sort().cast(pl.Int64).to_numpy(writable=True)
+        rows = align_initiator(self.channels, ids, sizes)
         with self.node.store.transaction():
             for link in self.links:
                 self.enter(link, ledger.SHARED_IDS, own=own)
@@ -193,6 +198,7 @@ class Run:
         sizes = link.sizes = list(acceptance.ids)
         if len(sizes) != len(self._pairs) or not all(0 < size <= MAX_ROWS for size in sizes):
             raise ProtocolError(f"{link.name} announced a number of ids that cannot be")
+        link.releases = list(acceptance.releases)
         with self.node.store.transaction():
             for pair in self._pairs:
                 self.enter(link, ledger.INITIATOR_SIZE, ledger.PARTICIPANT_SIZE, own=pair.own)

@@ -14,6 +14,7 @@ from veilboost_common.node.capacity import Capacity, planned_bytes
 from veilboost_common.node.failures import Busy, Mismatch, NotTrusted
 from veilboost_common.node.identity import Card
 from veilboost_common.node.meter import Meter
+from veilboost_common.node.shelf import Body, Shelf
 from veilboost_common.node.state import Node, resource
 from veilboost_common.node.streams import AnsweredChannel
 from veilboost_common.protocols.alignment import align_participant
@@ -38,7 +39,6 @@ class Holding:
     """A data set that the partner may use in this session."""
 
     snapshot: Snapshot
-    policy: Policy
     account: ledger.Account
     partner_ids: int
 
@@ -60,14 +60,25 @@ class Session:
         self._capacity, self._grants = capacity, Grants(node)
         self.holdings = [self._hold(pairing) for pairing in opening.pairings]
         # The first pairing is the job's own data set.
-        self.snapshot, self.policy = self.holdings[0].snapshot, self.holdings[0].policy
+        self.snapshot = self.holdings[0].snapshot
         self._tokens = [holding.snapshot.directory.name for holding in self.holdings]
         if opening.snapshots and list(opening.snapshots) != self._tokens:
             raise Mismatch(
                 "the data set has been replaced since the job began; start anew with --replace"
             )
 
-    def accept(self, *, uses: Sequence[str] = (), reads_features: bool = True) -> None:
+    def policy(self, pairing: int = 0) -> Policy:
+        """As it is now: the operator may tighten it while the job runs."""
+        return self._current_policy(self.holdings[pairing].account.dataset)
+
+    def most_rows(self, pairing: int = 0) -> int:
+        """The most common rows that alignment can find."""
+        held = self.holdings[pairing]
+        return min(held.partner_ids, held.snapshot.rows)
+
+    def accept(
+        self, *, uses: Sequence[str] = (), releases: Sequence[str] = (), reads_features: bool = True
+    ) -> None:
         """`uses` are further resources that must stay until the session ends."""
         size = sum(
             planned_bytes(
@@ -84,13 +95,12 @@ class Session:
             for held in self.holdings:
                 self.node.ledger.enter(held.account, ledger.INITIATOR_SIZE, ledger.PARTICIPANT_SIZE)
         sizes = [held.snapshot.rows for held in self.holdings]
-        self.channel.send(Acceptance(ids=sizes, snapshots=self._tokens))
+        self.channel.send(Acceptance(ids=sizes, snapshots=self._tokens, releases=releases))
 
     def check_enough_rows(self, rows: int) -> None:
         """Call it with the partner's ids before accepting, and with the common rows after."""
-        if rows < self.policy.min_common_rows:
-            reason = f"there are at most {rows:,} common rows"
-            raise refusal("min_common_rows", self.policy.min_common_rows, reason)
+        if rows < (least := self.policy().min_common_rows):
+            raise refusal("min_common_rows", least, f"there are at most {rows:,} common rows")
 
     def align(self, pairing: int = 0) -> Integers:
         """The common rows. Check them against the policy, then call clear()."""
@@ -111,7 +121,7 @@ class Session:
     def check_budget(self, budget: Budget, amount: int, rows: int, pairing: int = 0) -> None:
         """`rows` is the number of common rows or, before alignment, the most there can be."""
         held = self.holdings[pairing]
-        limit = getattr(held.policy, budget)
+        limit = getattr(self.policy(pairing), budget)
         left = limit - self._grants.spent(held.account.dataset, self.partner.name)[budget]
         if budget == "max_rows_scored_per_day":
             need = f"the job may score {amount:,} rows"
@@ -127,6 +137,15 @@ class Session:
             self.check_budget(budget, amount, rows, pairing)
             account = self.holdings[pairing].account
             self.node.ledger.enter(account, _SUBJECTS[budget], rows=rows, amount=amount)
+
+    def load(self, shelf: Shelf, job: str, body: type[Body]) -> Body:
+        """What one of this partner's jobs left. Another partner's looks as if it did not exist."""
+        label = shelf.of_job(job)
+        if label is None or label.owner != self.partner.name:
+            raise Mismatch(
+                f"it holds no part of this {shelf.kind}; its operator may have deleted it"
+            )
+        return shelf.load(job, body)
 
     def enter(self, *subjects: ledger.Subject, rows: int, pairing: int = 0) -> None:
         self.node.ledger.enter(self.holdings[pairing].account, *subjects, rows=rows)
@@ -168,4 +187,4 @@ class Session:
             self.partner.name,
             self.node.settings.name,
         )
-        return Holding(datasets.open(name), policy, account, pairing.ids)
+        return Holding(datasets.open(name), account, pairing.ids)

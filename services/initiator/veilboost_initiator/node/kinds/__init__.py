@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from veilboost_initiator.node.kinds import align
+from veilboost_initiator.node.kinds import align, predict, train
 from veilboost_initiator.node.run import Kind
 
-KINDS: dict[str, Kind[Any]] = {"align": align.KIND}
+KINDS: dict[str, Kind[Any]] = {"align": align.KIND, "train": train.KIND, "predict": predict.KIND}

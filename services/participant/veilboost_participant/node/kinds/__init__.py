@@ -3,7 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from veilboost_participant.node.kinds import align
+from veilboost_participant.node.kinds import align, predict, train
 from veilboost_participant.node.session import Session
 
-KINDS: dict[str, Callable[[Session], dict[str, Any]]] = {"align": align.run}
+KINDS: dict[str, Callable[[Session], dict[str, Any]]] = {
+    "align": align.run,
+    "train": train.run,
+    "predict": predict.run,
+}

@@ -1,0 +1,46 @@
+"""`veilboost predict`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from veilboost.cli.flags import PATH, check_writable, operates
+from veilboost.cli.following import detached, finished, follow, job_flags, save_output
+from veilboost.cli.output import Output
+
+if TYPE_CHECKING:
+    from veilboost.client import Client, Partners
+    from veilboost_common.node.records import Job
+
+
+@click.command()
+@click.argument("model")
+@click.argument("dataset")
+@job_flags
+@click.option("--output", type=PATH, help="The CSV or Parquet file for the scores.")
+@operates
+def predict(
+    client: "Client",
+    model: str,
+    dataset: str,
+    partners: "Partners",
+    output: Path | None,
+    detach: bool,
+    request_id: str | None,
+) -> Output:
+    """Score every row of DATASET, in its order. Rows that a partner lacks are `unmatched`."""
+    if output:
+        check_writable(output, detach)
+    elif not detach:
+        raise click.UsageError("give --output, or --detach")
+    job = client.submit("predict", dataset, partners, {"model": model}, request_id=request_id)
+    if detach or output is None:
+        return detached(job)
+    return deliver_scores(client, follow(client, job), output)
+
+
+def deliver_scores(client: "Client", job: "Job", output: Path) -> Output:
+    save_output(client, job, output)
+    text = "Wrote {rows:,} rows to {output}: {scored:,} scored, {unmatched:,} unmatched."
+    return finished(job, text.format(output=output, **job.result), output=str(output))

@@ -1,0 +1,15 @@
+"""Hands a registered data set to the engine."""
+
+from veilboost_common.arrays import Integers
+from veilboost_common.data.aligned import AlignedTable
+from veilboost_common.data.cache import Cache
+from veilboost_common.datasets.snapshot import Snapshot
+
+
+def aligned(snapshot: Snapshot, rows: Integers) -> AlignedTable:
+    return AlignedTable(snapshot, snapshot.info.uid, rows)
+
+
+def cache_of(snapshot: Snapshot) -> Cache:
+    """Inside the snapshot, so that removing a data set removes what was derived from it."""
+    return Cache(snapshot.directory / "cache")

@@ -1,0 +1,160 @@
+"""Trains a model, storing a checkpoint after every round."""
+
+from functools import partial
+from typing import Any
+
+from google.protobuf.message import Message
+
+from veilboost_common.datasets.snapshot import Snapshot
+from veilboost_common.errors import InputError
+from veilboost_common.node import ledger, metrics
+from veilboost_common.node.aligned import aligned, cache_of
+from veilboost_common.node.records import Job, to_fields
+from veilboost_common.node.state import Node, resource
+from veilboost_common.training_options import TrainOptions
+from veilboost_common.wire.session_pb2 import TrainingTerms
+from veilboost_common.wire.training_pb2 import TrainingStep
+from veilboost_initiator.labels import choose_task, read_labels
+from veilboost_initiator.model import Model
+from veilboost_initiator.node.kinds.predict import finished_model
+from veilboost_initiator.node.parameters import TrainParameters
+from veilboost_initiator.node.run import Kind, Link, Pair, Plan, Run
+from veilboost_initiator.rounds import Examples
+from veilboost_initiator.training import new_model, plan_for, train
+
+
+def plan(node: Node, job: Job, parameters: TrainParameters) -> Plan:
+    snapshot, options = node.datasets.open(job.dataset), parameters.options
+    if not (job.partners or snapshot.features):
+        raise InputError(f"the data set {job.dataset} has no features, and there is no partner")
+    model = _new_model(node, job, options)
+    for name in parameters.validation_with.keys() - set(model.partners):
+        raise InputError(f"--validation-with names {name}, which is not among --with")
+    if parameters.validation:
+        held = node.datasets.open(parameters.validation)
+        if held.info.label is None:
+            raise InputError(f"the validation data set {parameters.validation} has no label")
+        for column in snapshot.features:
+            held.resolve(column)
+    return Plan(
+        datasets=[parameters.validation] if parameters.validation else [],
+        uses=[resource("model", options.continue_from)] if options.continue_from else [],
+        product=("model", parameters.model),
+        replace=parameters.replace,
+    )
+
+
+def run(run: Run, parameters: TrainParameters) -> dict[str, Any]:
+    job, models, snapshot = run.job, run.node.models, run.dataset()
+    if resuming := models.of_job(job.id) is not None:
+        model = models.load(job.id, Model)
+    else:
+        model = _new_model(run.node, job, parameters.options)
+    _connect(run, parameters, model, resuming)
+    examples = _align(run, 0, snapshot, model)
+    rows, validation = examples.table.rows, None
+    if held := parameters.validation:
+        validation = _align(run, 1, run.dataset(held), model)
+        for link in run.links:
+            scored = validation.table.rows
+            run.enter(link, ledger.SCORED_ROWS, rows=scored, amount=scored, own=held)
+    for link in run.links:
+        subjects = ledger.training_subjects(model.options.split_search, link.releases)
+        run.enter(link, *subjects, rows=rows)
+        if model.options.split_search == "open":
+            link.channel.before_sending = partial(_enter_opened_sums, run, link, rows)
+
+    def store(complete: bool) -> dict[str, Any]:
+        summary = _summary(model, rows) | {"dataset": job.dataset, "id": snapshot.info.id}
+        models.put(job.id, parameters.model, model, summary, complete=complete)
+        return summary
+
+    def announce_round() -> None:
+        done, total = len(model.rounds) - model.inherited_rounds, model.planned_rounds
+        run.step("finishing" if model.stopped else f"tree {done + 1} of {total}", done, total)
+
+    def on_prepared() -> None:
+        run.meter.begin("trees")
+        announce_round()
+
+    def on_round(_: Model) -> None:
+        store(complete=False)
+        metrics.TREES.inc(model.task.outputs)
+        announce_round()
+
+    run.meter.begin("prepare")
+    run.step("preparing")
+    train(model, examples, run.channels, cache_of(snapshot), validation, on_prepared, on_round)
+    run.finish()
+    summary = store(complete=True)
+    del summary["options"], summary["id"]
+    return summary | {"model": parameters.model, "unmatched": snapshot.rows - rows}
+
+
+def _new_model(node: Node, job: Job, options: TrainOptions) -> Model:
+    snapshot = node.datasets.open(job.dataset)
+
+    def feature(name: str, flag: str) -> str:
+        column = snapshot.resolve(name)
+        if snapshot.features.get(column) not in ("number", "date"):
+            raise InputError(f"{flag} needs a feature of numbers, and {column!r} is not one")
+        return column
+
+    # The model keeps the columns' own names, however the user spelt them.
+    signs = options.monotone_constraints
+    resolved = {
+        "weight": options.weight and feature(options.weight, "--weight"),
+        "base_margin": options.base_margin and feature(options.base_margin, "--base-margin"),
+        "monotone_constraints": {feature(n, "--monotone-constraints"): signs[n] for n in signs},
+    }
+    options = options.model_copy(update=resolved)
+    earlier = finished_model(node, options.continue_from) if options.continue_from else None
+    if earlier and options.objective is None:
+        options = options.model_copy(update={"objective": earlier.task.objective})
+    partners = [partner.name for partner in job.partners]
+    return new_model(job.id, options, choose_task(snapshot, options), partners, earlier)
+
+
+def _connect(run: Run, parameters: TrainParameters, model: Model, resuming: bool) -> None:
+    planned, base = plan_for(model), None if resuming else model.options.continue_from
+    terms = TrainingTerms(
+        first_tree=planned.first_tree,
+        trees=planned.trees,
+        depth=planned.depth,
+        split_search=planned.split_search,
+        continues=run.node.models.get(base).job if base else "",
+    )
+    theirs = [parameters.validation_with.get(p.name, p.dataset) for p in run.job.partners]
+    also = [Pair(parameters.validation, theirs)] if parameters.validation else []
+    run.connect(lambda _: terms, also=also, resuming=resuming)
+
+
+def _align(run: Run, pairing: int, snapshot: Snapshot, model: Model) -> Examples:
+    rows = run.align(pairing)
+    return Examples(aligned(snapshot, rows), read_labels(snapshot, rows, model.task))
+
+
+def _enter_opened_sums(run: Run, link: Link, rows: int, message: Message) -> None:
+    """Asking for a level opens the gradient and hessian sums of one child of each split."""
+    if isinstance(message, TrainingStep) and message.HasField("level"):
+        run.enter(link, ledger.OPENED_SUMS, rows=rows, amount=2 * max(1, len(message.level.split)))
+
+
+def _summary(model: Model, rows: int) -> dict[str, Any]:
+    classes, last = model.task.classes, model.rounds[-1]
+    return {
+        "rows": rows,
+        "trees": sum(len(finished.trees) for finished in model.rounds),
+        "rounds": len(model.rounds),
+        "stopped": model.stopped,
+        "objective": model.task.objective,
+        "classes": classes,
+        "positive": classes[1] if classes and len(classes) == 2 else None,
+        "partners": model.partners,
+        "metrics": {f"train_{name}": value for name, value in last.train.items()}
+        | {f"validation_{name}": value for name, value in last.validation.items()},
+        "options": to_fields(model.options),
+    }
+
+
+KIND = Kind(TrainParameters, plan, run)
