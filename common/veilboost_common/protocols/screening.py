@@ -1,0 +1,157 @@
+"""Screening between the initiator and one participant, on rows that they have aligned.
+
+Only the initiator sees a sum. The participant learns the rows tested, which groups passed, and
+the selection.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from veilboost_common.arrays import Array, Flags, Integers
+from veilboost_common.data.aligned import AlignedTable
+from veilboost_common.errors import ProtocolError
+from veilboost_common.protocols.channel import Bulk, Channel
+from veilboost_common.protocols.ot_setup import start_party
+from veilboost_common.protocols.stacked_product import StackedAnswerer, StackedAsker, StackedShape
+from veilboost_common.screening.distances import arrange, distance_norm, halve_groups, pair_count
+from veilboost_common.screening.labels import LARGEST_SCORE
+from veilboost_common.screening.scores import batch_spans, most_scores, score_batches, score_norm
+from veilboost_common.screening.significance import MAX_PEAK_CODE
+from veilboost_common.screening.sources import Source, Sums, on_rows
+from veilboost_common.screening_options import (
+    MAX_FEATURES,
+    MAX_GROUP_SIZE,
+    MAX_IV_BINS,
+    MAX_SAMPLE_ROWS,
+    MIN_ROWS,
+)
+from veilboost_common.training_options import MAX_ROWS
+from veilboost_common.wire.screening_pb2 import ScreeningOffer, ScreeningTerms
+
+_FLAGS = Bulk("screening.flags", np.uint8)  # the sample, the groups that passed, or the selection
+_FEATURES = Bulk("screening.features", np.uint8)  # `sizes` and `has_missing` of `Sums`
+_NOTES = Bulk("screening.notes", np.uint32)  # `notes` of `Sums`, or the peak codes of groups
+
+
+class Answered(NamedTuple):
+    names: list[str]  # by position
+    selected: Flags
+    tested: Flags  # the features that had a test of their own
+
+
+def check_terms(terms: ScreeningTerms) -> None:
+    allowed = {
+        "ranks": True,
+        "iv": 2 <= terms.bins <= MAX_IV_BINS,
+        "dcov": 1 <= terms.min_group_size <= terms.group_size <= MAX_GROUP_SIZE,
+    }
+    if not allowed.get(terms.method):
+        raise ProtocolError("the partner's screening terms are out of range")
+
+
+def sums_per_feature(terms: ScreeningTerms) -> int:
+    """The most that a job opens. Halving a group of m takes fewer than 2 m tests."""
+    return 2 if terms.method == "dcov" else most_scores(terms)
+
+
+def product_shape(terms: ScreeningTerms, rows: int, features: int) -> StackedShape:
+    if terms.method == "dcov":
+        shape = StackedShape(pair_count(rows), distance_norm(rows), distance_norm(rows))
+        return shape.for_rows(3 * features // terms.group_size)
+    shape = StackedShape(rows, score_norm(terms, rows), LARGEST_SCORE * rows**0.5)
+    return shape.for_rows(features * most_scores(terms))
+
+
+class RemoteSource(Source):
+    """The initiator's role. The participant must already have the terms."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def start(self, terms: ScreeningTerms, tested: Flags, vector: Array) -> int:
+        if terms.method == "dcov":
+            self.announce(tested)
+        self._terms, self._rows = terms, int(tested.sum())
+        self._features = self._channel.receive(ScreeningOffer).features
+        if self._features > MAX_FEATURES:
+            raise ProtocolError(f"the partner offers more than {MAX_FEATURES:,} features")
+        party = start_party(self._channel, is_initiator=True)
+        self._asker = StackedAsker(party, product_shape(terms, self._rows, self._features), vector)
+        return self._features
+
+    def sums(self) -> Sums:
+        batches = []
+        for batch in batch_spans(self._features, self._rows):
+            sizes, has_missing = self._channel.receive_array(_FEATURES, 2, batch.stop - batch.start)
+            if sizes.max() > most_scores(self._terms):
+                raise ProtocolError("the partner announced too many scores for a feature")
+            self._asker.expect(int(sizes.sum()))
+            batches.append((sizes, has_missing, self._receive_notes(int(sizes.sum()))))
+        return Sums.joined(batches, self._asker.open())
+
+    def measure(self, groups: list[slice]) -> tuple[Integers, Integers]:
+        self._asker.expect(len(groups))
+        peaks = self._receive_notes(len(groups))
+        return self._asker.open(), peaks
+
+    def announce(self, flags: Flags) -> None:
+        self._channel.send_array(_FLAGS, np.packbits(flags))
+
+    def _receive_notes(self, count: int) -> Integers:
+        notes = self._channel.receive_array(_NOTES, count).astype(np.int64)
+        if notes.max(initial=0) > (self._rows if self._terms.method == "iv" else MAX_PEAK_CODE):
+            raise ProtocolError("the partner's screening.notes message is out of range")
+        return notes
+
+
+def answer_screening(
+    channel: Channel, table: AlignedTable, terms: ScreeningTerms, admit: Callable[[int], None]
+) -> Answered:
+    """The participant's role. `admit` gets the number of rows to be tested, and may refuse."""
+    check_terms(terms)
+    if terms.method == "dcov":
+        table = on_rows(table, _receive_flags(channel, table.rows))
+    if not MIN_ROWS <= table.rows <= (MAX_SAMPLE_ROWS if terms.method == "dcov" else MAX_ROWS):
+        raise ProtocolError("the partner asked to screen too few or too many rows")
+    admit(table.rows)
+    channel.send(ScreeningOffer(features=len(table.features)))
+    party = start_party(channel, is_initiator=False)
+    answerer = StackedAnswerer(party, product_shape(terms, table.rows, len(table.features)))
+    answer = _answer_groups if terms.method == "dcov" else _answer_sums
+    names, tested = answer(channel, answerer, table, terms)
+    return Answered(names, _receive_flags(channel, len(names)), tested)
+
+
+def _answer_sums(
+    channel: Channel, answerer: StackedAnswerer, table: AlignedTable, terms: ScreeningTerms
+) -> tuple[list[str], Flags]:
+    for batch in score_batches(table, terms):
+        channel.send_array(_FEATURES, np.stack([batch.sizes, batch.has_missing]))
+        answerer.multiply(len(batch.notes), batch.rows)
+        channel.send_array(_NOTES, batch.notes)
+    answerer.open()
+    return list(table.features), np.ones(len(table.features), np.bool_)
+
+
+def _answer_groups(
+    channel: Channel, answerer: StackedAnswerer, table: AlignedTable, terms: ScreeningTerms
+) -> tuple[list[str], Flags]:
+    names, points = arrange(table)
+    tested = np.zeros(len(names), np.bool_)
+
+    def passes(groups: list[slice]) -> Flags:
+        peaks = np.empty(len(groups), np.int64)
+        answerer.multiply(len(groups), lambda some: points.vectors(groups[some], peaks[some]))
+        channel.send_array(_NOTES, peaks)
+        answerer.open()
+        tested[[group.start for group in groups if group.stop - group.start == 1]] = True
+        return _receive_flags(channel, len(groups))
+
+    halve_groups(len(names), terms, passes)
+    return names, tested
+
+
+def _receive_flags(channel: Channel, count: int) -> Flags:
+    return np.unpackbits(channel.receive_array(_FLAGS, -(-count // 8)), count=count) > 0
