@@ -211,8 +211,9 @@ def test_short_cuts_change_nothing(add, texts, understood, request, monkeypatch,
     swap = str.maketrans(".,", ".," if mark == "." else ",.")
     usual = [lambda: str(rng.randrange(9)), lambda: f"{rng.gauss(0, 900):.2f}", lambda: "a b"]
     odd = ["", "NA", "007", "1.5", "1,234", "1,234.5", "inf", "5 ", "1e3", "1234567890123456789"]
+    odd += ["$5.25", "(1,200.5)", "-$7", "3.5 €"]
     rows = [[f"0{at}", *(make() for make in usual * 2)] for at in range(400)]
-    for _ in range(6):
+    for _ in range(9):
         rng.choice(rows[100:])[rng.randrange(1, 7)] = rng.choice(odd)
     rows[300][3] = "two\nlines"
     content = separator.join(["id", *"abcdef"]) + "\n"

@@ -77,7 +77,9 @@ class Collector:
                 raise InputError(f"{quote(name)} is given twice among --id, --label and --exclude.")
         for name in self.id:
             if self.types.get(name, "category") != "category":
-                raise InputError(f"{quote(name)} is the id, which is always text: drop its --type.")
+                raise InputError(
+                    f"{quote(name)} is the id, which is always text: drop its --types."
+                )
 
     def place(self, row: int) -> str:
         """Where a row is in the source."""

@@ -19,6 +19,13 @@ _GROUPED = {
     ",": r"^-?[1-9][0-9]{0,2}(\.[0-9]{3}){1,4}(,[0-9]+)?$",
 }
 _CELL = pl.col("cell")
+_ADORNMENT = r"[$€£¥(]"
+# An amount without its currency sign, and with a minus for an accountant's brackets.
+_BARE = (
+    _CELL.str.replace(r"^\(([$€£¥]?[0-9][0-9.,]*)\)$", "-${1}")
+    .str.replace(r"^(-?)[$€£¥](-?[0-9])", "${1}${2}")
+    .str.replace(r"([0-9]) ?€$", "${1}")
+)
 
 
 def _spellings(texts: Iterable[str]) -> list[str]:
@@ -35,7 +42,6 @@ class FloatReader:
         # Columns that Polars' own parser can read, given `missing_seen` as its null values.
         self.simple = set(columns)
         self.missing_seen: set[str] = set()
-        self.fractional: set[int] = set()
         # Columns of too many numbers to be categories, whose spelling is therefore of no use.
         self._measured: set[int] = set()
         self._missing = _spellings([*cells.MISSING, "NaN", *options.missing])
@@ -52,6 +58,9 @@ class FloatReader:
         # One long column, since a query for each would take most of the time on a wide table.
         given = pl.concat([texts[at].alias("cell") for at in tried], rechunk=True)
         long = given.to_frame().lazy().select(_CELL.str.strip_chars(" ")).collect()
+        adorned = given.str.contains(_ADORNMENT).fill_null(False)
+        if adorned.any():
+            long = long.select(_BARE)
         self.decimal = self.decimal or self._decimal_shown(long, len(tried))
         found = long.lazy().select(**self._readings()).collect()
         values, lossless, ungrouped, grouped, missing, placeholder = (
@@ -59,12 +68,11 @@ class FloatReader:
         )
         self.missing_seen.update(given.filter(found["missing"]).unique())
         padded = given.str.ends_with(" ").fill_null(False).to_numpy().reshape(len(tried), -1)
-        exact = (lossless | missing).all(axis=1)
-        simple = (ungrouped | missing).all(axis=1) & ~padded.any(axis=1)
+        bare = ~adorned.to_numpy().reshape(len(tried), -1).any(axis=1)
+        exact = (lossless | missing).all(axis=1) & bare
+        simple = (ungrouped | missing).all(axis=1) & bare & ~padded.any(axis=1)
         readable = (ungrouped | grouped | missing | placeholder).all(axis=1)
         values = np.where(missing, np.nan, values) if self.missing_seen else values
-        fractional = np.flatnonzero((np.floor(values) < values).any(axis=1))
-        self.fractional.update(tried[row] for row in fractional)
         floats = {}
         for row, at in enumerate(tried):
             unproven = readable[row] and not exact[row] and at not in self._measured

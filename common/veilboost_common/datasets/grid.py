@@ -81,9 +81,9 @@ def read_grid(block: bytes, separator: str, table: Collector, typed: set[int]) -
             return None
         if typed and (dots > text.dots or whole.leading_zeros != text.leading_zeros):
             return None
-    # A code of 16 digits or more would have lost some.
-    maxima = (columns[at].max() for at in typed - table.floats.fractional)
-    if any(isinstance(most, float) and 1e15 <= most < np.inf for most in maxima):
+    # A code of 16 to 30 digits would have lost some.
+    maxima = (columns[at].max() for at in typed)
+    if any(isinstance(most, float) and 1e15 <= most < 1e30 for most in maxima):
         return None
     numbers = {at: columns[at] for at in typed}
     return Grid(rows, numbers, {at: columns[at] for at in table.kept if at not in typed})

@@ -161,7 +161,7 @@ class TextColumn:
             raise self.refusal(
                 reading.unparsed,
                 f"{fault}. Correct it, name it with --missing if it means missing, "
-                "or make the column a category with --type.",
+                "or make the column a category with --types.",
             )
         if reading.disputed.any():
             if usual is None:

@@ -21,7 +21,7 @@ class DatasetOptions(BaseModel):
     positive: str | None = Field(None, description="The positive class of a two-valued label.")
     exclude: list[str] = Field([], description="A column to leave out.")
     types: dict[str, ColumnKind] = Field(
-        {}, description="A column's type, as COLUMN=number, COLUMN=date or COLUMN=category."
+        {}, description="A column's type, in place of the one detected."
     )
     missing: list[str] = Field(
         [], description="A further cell text that means missing, such as 'unknown' or '-999'."
