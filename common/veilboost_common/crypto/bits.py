@@ -72,25 +72,36 @@ _TILE = 32  # words of each plane at once: 64 planes of them fill half of the fi
 
 
 @kernel
+def swap_bit_blocks(tile: Words, rows: int, step: int, mask: U) -> None:
+    """One stage of a bit transposition across `rows` runs of 32 words.
+
+    The fixed length and unsigned indexes let the inner loop compile to a few vector operations.
+    """
+    shift, distance = U(step), U(_TILE * step)
+    for pair in range(rows // 2):
+        first = U(_TILE * (2 * pair - (pair & step - 1)))
+        for i in range(_TILE):
+            upper, lower = tile[first + U(i)], tile[first + distance + U(i)]
+            moved = (upper >> shift ^ lower) & mask
+            tile[first + U(i)] = upper ^ moved << shift
+            tile[first + distance + U(i)] = lower ^ moved
+
+
+@kernel
 def _transpose(planes: Words, out: Words, tile: Words) -> None:
     columns, flat = out.shape[1], out.reshape(-1)
     for start in range(0, planes.shape[1], _TILE):
         words = min(_TILE, planes.shape[1] - start)
         for column in range(columns):
             for row in range(64):
-                source, target = planes[64 * column + row, start:], tile[_TILE * row :]
                 for i in range(words):
-                    target[i] = source[i]
-            step, mask = 32, U(0xFFFFFFFF)
-            while step:
-                for at in range(0, len(tile), 2 * _TILE * step):
-                    upper, lower = tile[at : at + _TILE * step], tile[at + _TILE * step :]
-                    for i in range(len(upper)):
-                        moved = ((upper[i] >> U(step)) ^ lower[i]) & mask
-                        lower[i] ^= moved
-                        upper[i] ^= moved << U(step)
-                step >>= 1
-                mask ^= mask << U(step)
+                    tile[U(_TILE * row + i)] = planes[U(64 * column + row), U(start + i)]
+            swap_bit_blocks(tile, 64, 32, U(0x00000000FFFFFFFF))
+            swap_bit_blocks(tile, 64, 16, U(0x0000FFFF0000FFFF))
+            swap_bit_blocks(tile, 64, 8, U(0x00FF00FF00FF00FF))
+            swap_bit_blocks(tile, 64, 4, U(0x0F0F0F0F0F0F0F0F))
+            swap_bit_blocks(tile, 64, 2, U(0x3333333333333333))
+            swap_bit_blocks(tile, 64, 1, U(0x5555555555555555))
             for i in range(words):
                 first = 64 * (start + i) * columns + column
                 for row in range(64):

@@ -35,6 +35,9 @@ class Stream:
         self._encryptor = Cipher(cipher, modes.CTR(bytes(16))).encryptor()
 
     def fill(self, out: memoryview) -> None:
+        if len(out) <= len(_ZEROS):  # the OT extension makes thousands of such calls a tree
+            self._encryptor.update_into(_ZEROS[: len(out)], out)
+            return
         for start in range(0, len(out), len(_ZEROS)):
             piece = out[start : start + len(_ZEROS)]
             self._encryptor.update_into(_ZEROS[: len(piece)], piece)

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from veilboost_common.arrays import Bytes, Integers, Words, in_parallel, kernel
+from veilboost_common.crypto.bits import swap_bit_blocks
 from veilboost_common.crypto.randomness import derive_key
 from veilboost_common.data.aligned import AlignedTable
 from veilboost_common.data.binning import Column, bin_feature
@@ -97,25 +98,14 @@ def decode_tile(planes: Words, first: int, last: int, tile: int, out: Words) -> 
     It is an 8 x 8 bit transposition across the planes, on 32 words at once, and so cheap that
     histograms read the slices directly.
     """
-    for bit in range(8):
-        target = out[TILE_WORDS * bit :]
-        if first + bit < last:
-            source = planes[first + bit, TILE_WORDS * tile :]
-            for i in range(TILE_WORDS):
-                target[i] = source[i]
-        else:
-            for i in range(TILE_WORDS):
-                target[i] = 0
-    step, mask = 4, U(0x0F0F0F0F0F0F0F0F)
-    while step:
-        for at in range(0, 8 * TILE_WORDS, 2 * TILE_WORDS * step):
-            upper, lower = out[at : at + TILE_WORDS * step], out[at + TILE_WORDS * step :]
-            for i in range(len(upper)):
-                moved = ((upper[i] >> U(step)) ^ lower[i]) & mask
-                lower[i] ^= moved
-                upper[i] ^= moved << U(step)
-        step >>= 1
-        mask ^= mask << U(step)
+    for bit in range(last - first):
+        for i in range(TILE_WORDS):
+            out[U(TILE_WORDS * bit + i)] = planes[U(first + bit), U(TILE_WORDS * tile + i)]
+    for i in range(TILE_WORDS * (last - first), TILE_WORDS * 8):
+        out[U(i)] = 0
+    swap_bit_blocks(out, 8, 4, U(0x0F0F0F0F0F0F0F0F))
+    swap_bit_blocks(out, 8, 2, U(0x3333333333333333))
+    swap_bit_blocks(out, 8, 1, U(0x5555555555555555))
 
 
 @kernel

@@ -44,7 +44,9 @@ class Layout:
 
     @property
     def probes(self) -> int:
-        return min(self.block_size, 2 * self.block_size.bit_length() - 3)
+        # The widest tables spend nearly all their time on probes, and get one fewer.
+        usual = 2 * self.block_size.bit_length() - 3
+        return min(self.block_size, usual - (self.blocks >= 256))
 
     @property
     def finalists(self) -> int:
@@ -111,12 +113,13 @@ class Candidates:
 def list_candidates(table: BinnedTable, bins: int, *, shortlist: bool = False) -> Candidates:
     runs = [run for number, column in enumerate(table.columns) for run in _runs(number, column)]
     shape = Layout(0, 0, bins - 1)
-    long = [run for run in runs if _is_block(run, shape)] if shortlist else []
+    shortest = max(2, shape.probes + 3)
+    long = [run for run in runs if len(run) >= shortest] if shortlist else []
     shape = Layout(0, len(long), bins - 1)
     scored = shape.blocks * shape.probes + shape.finalists * shape.block_size
     if sum(map(len, long)) - scored < _WORTH_SHORTLISTING:
         long = []
-    listed = [c for run in runs if not (long and _is_block(run, shape)) for c in run]
+    listed = [c for run in runs if not long or len(run) < shortest for c in run]
     layout = Layout(len(listed), len(long), bins - 1)
     for run in long:
         probes = _probes(table.columns[run[0].column], layout.probes)
@@ -140,10 +143,6 @@ def _runs(number: int, column: Column) -> Iterator[list[Candidate]]:
         yield from ([Candidate(number, code, code + 1)] for code in range(len(column.categories)))
         if column.has_missing:
             yield [Candidate(number, 0, 0, True)]
-
-
-def _is_block(run: list[Candidate], shape: Layout) -> bool:
-    return len(run) > max(1, shape.probes + 2)
 
 
 def _probes(column: Column, count: int) -> list[int]:

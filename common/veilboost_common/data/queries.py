@@ -34,5 +34,5 @@ class Queries:
 
 
 def sum_width(rows: int) -> int:
-    """The public bound on the bits of a sum. It leaves a row 6 to 12 units, and small data more."""
-    return max(18, (6 * rows).bit_length())
+    """The public bound on the bits of a sum. It leaves a row 5 to 10 units, and small data more."""
+    return max(18, (5 * rows).bit_length())
