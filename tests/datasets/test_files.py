@@ -151,3 +151,8 @@ def test_public_data_needs_only_id_and_label(
     assert (len(mine.features), len(theirs.features)) == features
     assert [*mine.features.values(), *theirs.features.values()].count("category") == categories
     assert mine.info.label.positive == positive
+
+
+def test_the_first_accent_may_straddle_two_blocks(add, texts, small_blocks):
+    cell = "a" * (1023 - len("id,x\n1,")) + "€"
+    assert texts(add(f"id,x\n1,{cell}\n")) == [cell]

@@ -28,7 +28,7 @@ _BLOCK_BYTES_A_COLUMN = 4096
 
 
 def read_delimited(
-    raw: Iterable[bytes], options: DatasetOptions, count_lines: Callable[[int], int]
+    raw: Iterator[bytes], options: DatasetOptions, count_lines: Callable[[int], int]
 ) -> Collector:
     """`count_lines(most)` tells early whether the file is past the limit."""
     decoder = Decoder(options.encoding)

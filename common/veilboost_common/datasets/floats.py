@@ -51,6 +51,10 @@ class FloatReader:
     def dot_is_decimal(self) -> bool:
         return self.decimal == "." or not (self.decimal or self.comma_may_be_decimal)
 
+    def dtype(self, column: int) -> type[pl.DataType]:
+        """What to parse a simple column as. Among whole numbers, `1,5` may be a category."""
+        return pl.Int64 if self.decimal == "," and column not in self._measured else pl.Float64
+
     def read(self, texts: dict[int, pl.Series]) -> dict[int, NDArray[np.float64]]:
         tried = [at for at in texts if at in self.numeric]
         if not tried:

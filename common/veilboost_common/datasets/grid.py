@@ -61,7 +61,10 @@ def read_grid(block: bytes, separator: str, table: Collector, typed: set[int]) -
                 block,
                 has_header=False,
                 separator=separator,
-                schema={str(at): pl.Float64 if at in typed else pl.String for at in range(width)},
+                schema={
+                    str(at): table.floats.dtype(at) if at in typed else pl.String
+                    for at in range(width)
+                },
                 null_values=missing or None,
                 decimal_comma=decimal == "," and separator != ",",
             ).get_columns()
@@ -83,10 +86,14 @@ def read_grid(block: bytes, separator: str, table: Collector, typed: set[int]) -
             return None
     # A code of 16 to 30 digits would have lost some.
     maxima = (columns[at].max() for at in typed)
-    if any(isinstance(most, float) and 1e15 <= most < 1e30 for most in maxima):
+    if any(isinstance(most, float | int) and 1e15 <= most < 1e30 for most in maxima):
         return None
-    numbers = {at: columns[at] for at in typed}
+    numbers = {at: _floats(columns[at]) for at in typed}
     return Grid(rows, numbers, {at: columns[at] for at in table.kept if at not in typed})
+
+
+def _floats(column: pl.Series) -> pl.Series:
+    return column if column.dtype == pl.Float64 else column.cast(pl.Float64)
 
 
 def _text_census(columns: list[pl.Series], separator: str) -> Census:

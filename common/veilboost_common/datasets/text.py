@@ -22,14 +22,16 @@ class Decoder:
     def __init__(self, encoding: str | None) -> None:
         self.encoding = encoding
 
-    def utf8(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+    def utf8(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         decoder = None
         try:
             for block in blocks:
                 if not self.encoding and block.isascii() and not _is_wide(block):
                     yield block
                     continue
-                self.encoding = self.encoding or _detect(block)
+                if not self.encoding:
+                    block += next(blocks, b"")  # the first accent may be cut in two
+                    self.encoding = _detect(block)
                 decoder = decoder or _decoder(self.encoding)
                 yield decoder.decode(block).encode()
             if decoder:
