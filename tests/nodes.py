@@ -109,6 +109,7 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self._sockets, self._stalled = [], set()
+        self.delay = 0  # seconds, for each piece forwarded
         threading.Thread(target=self._accept, daemon=True).start()
 
     def stall(self):
@@ -148,6 +149,7 @@ class Proxy:
                         wait_until(lambda: near not in self._stalled or near not in self._sockets)
                         if not data:
                             return
+                        time.sleep(self.delay)
                         (far if end is near else near).sendall(data)
         except OSError:
             return

@@ -37,8 +37,6 @@ def detached(job: "Job") -> Output:
 
 
 def follow(client: "Client", job: "Job") -> "Job":
-    if job.state == "done":
-        note(f"Job {job.id} has already done this.")
     try:
         with progress_bar() as show:
             return client.wait(job.id, show)

@@ -6,13 +6,17 @@ import psutil
 
 from veilboost_common.errors import PolicyRefusal
 from veilboost_common.node.settings import NodeSettings
+from veilboost_common.training_options import MAX_PARTNER_FEATURES
 
 _GB = 1e9
 
 
 def planned_bytes(ids: int, partner_ids: int, features: int) -> int:
-    """A generous estimate of a job's peak: alignment grows with ids, the rest with cells."""
-    return 200_000_000 + 400 * (ids + partner_ids) + 8 * min(ids, partner_ids or ids) * features
+    """An estimate of what a job adds to the node's memory at its peak."""
+    alignment = 400 * (ids + partner_ids)
+    cells = 4 * min(ids, partner_ids or ids) * features
+    hint = 500_000 * min(features, MAX_PARTNER_FEATURES)
+    return 200_000_000 + alignment + cells + hint
 
 
 class Capacity:

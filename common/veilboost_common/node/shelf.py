@@ -4,6 +4,7 @@ import json
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
 
 from veilboost_common.errors import InputError, VeilboostError
 from veilboost_common.node.records import Model, now
@@ -28,15 +29,32 @@ class Shelf:
         *,
         complete: bool,
         owner: str = "",
+        growing: str = "",
     ) -> None:
-        """A complete product takes its name from any other, whose checkpoints go too."""
-        fields = [name, owner, complete, now(), json.dumps(summary), body.model_dump_json()]
-        with self._store.transaction():
+        """A complete product takes its name from any other, whose checkpoints go too.
+
+        `growing` names a list in `body` that has changed only at its end since the last put. Its
+        items are stored apart, so that the thousandth checkpoint costs no more than the first.
+        """
+        store, key = self._store, (self.kind, job)
+        head = body.model_dump_json(exclude={growing})
+        items = getattr(body, growing) if growing else []
+        with store.transaction():
             if complete:
                 self.delete(name)
-            self._store.execute(
-                "REPLACE INTO products VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self.kind, job, *fields
+            store.execute(
+                "INSERT INTO products VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
+                "(complete, updated, summary, body) = "
+                "(excluded.complete, excluded.updated, excluded.summary, excluded.body)",
+                *key,
+                *(name, owner, complete, now(), json.dumps(summary), head, growing),
             )
+            where = "FROM pieces WHERE kind = ? AND job = ?"
+            store.execute(f"DELETE {where} AND position >= ?", *key, len(items) - 1)
+            ((stored,),) = store.execute(f"SELECT ifnull(max(position) + 1, 0) {where}", *key)
+            for position in range(stored, len(items)):
+                piece = to_json(items[position]).decode()
+                store.execute("INSERT INTO pieces VALUES (?, ?, ?, ?)", *key, position, piece)
 
     def labels(self) -> list[Model]:
         return self._select("1 ORDER BY name, updated")
@@ -56,13 +74,17 @@ class Shelf:
         return found
 
     def load(self, job: str, body: type[Body]) -> Body:
-        rows = self._store.execute(
-            "SELECT body FROM products WHERE kind = ? AND job = ?", self.kind, job
-        )
+        store, key, where = self._store, (self.kind, job), "WHERE kind = ? AND job = ?"
+        with store.transaction():
+            rows = store.execute(f"SELECT body, growing FROM products {where}", *key)
+            pieces = store.execute(f"SELECT piece FROM pieces {where} ORDER BY position", *key)
         if not rows:
             raise InputError(f"the {self.kind} of job {job} has been deleted")
+        ((text, growing),) = rows
+        if growing:
+            text = f'{text[:-1]},"{growing}":[{",".join(piece for (piece,) in pieces)}]}}'
         try:
-            return body.model_validate_json(rows[0]["body"])
+            return body.model_validate_json(text)
         except ValidationError:
             raise VeilboostError(
                 f"the {self.kind} of job {job} is in a format that this Veilboost cannot read"

@@ -30,7 +30,11 @@ CREATE INDEX jobs_by_product ON jobs (product);
 CREATE TABLE products (
     kind TEXT NOT NULL, job TEXT NOT NULL, name TEXT NOT NULL, owner TEXT NOT NULL,
     complete INTEGER NOT NULL, updated TEXT NOT NULL, summary TEXT NOT NULL, body TEXT NOT NULL,
-    PRIMARY KEY (kind, job)
+    growing TEXT NOT NULL, PRIMARY KEY (kind, job)
+);
+CREATE TABLE pieces (
+    kind TEXT NOT NULL, job TEXT NOT NULL, position INTEGER NOT NULL, piece TEXT NOT NULL,
+    PRIMARY KEY (kind, job, position), FOREIGN KEY (kind, job) REFERENCES products ON DELETE CASCADE
 );
 CREATE INDEX products_by_name ON products (kind, name);
 CREATE TABLE ledger (
