@@ -6,7 +6,6 @@ values would need each row's side at splits off its path, which a partner keeps.
 """
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -15,9 +14,8 @@ from veilboost_common.arrays import Floats, Integers, Words, spans
 from veilboost_common.data.table import Table
 from veilboost_common.row_sets import add_to_rows
 from veilboost_initiator.model import INITIATOR, Model, Node
+from veilboost_initiator.score_options import ReasonOrder
 from veilboost_initiator.scoring import ScoringSession, starting_margins
-
-Order = Literal["strongest", "raising", "lowering"]
 
 _BLOCK_CELLS = 1 << 19  # rows times features, so that a block stays in the cache
 _STRENGTH = {"strongest": np.abs, "raising": np.positive, "lowering": np.negative}
@@ -67,27 +65,27 @@ class Explainer:
         nodes = [node for tree in model.trees for node in tree.nodes]
         splits = np.flatnonzero(forest.owners >= 0)
         named = [(nodes[at].owner, feature_label(model, nodes[at])) for at in splits]
-        places = {feature: place for place, feature in enumerate(dict.fromkeys(named))}
+        places = {feature: place for place, feature in enumerate(sorted(set(named)))}
         self._labels = [label for _, label in places]
         self._width = max(1, len(places))
-        features = np.zeros(len(nodes), np.int64)
+        self._features = features = np.zeros(len(nodes), np.int64)
         features[splits] = [places[feature] for feature in named]
 
-        parents = np.full(len(nodes), -1)
-        parents[forest.first_children[splits]] = parents[forest.first_children[splits] + 1] = splits
-        self._children = np.flatnonzero(parents >= 0)
-        above = parents[self._children]
-        expected = _expected_values(nodes, parents)
+        self._children = np.flatnonzero(forest.parents >= 0)
+        above = forest.parents[self._children]
+        expected = _expected_values(nodes, forest.parents)
         self._steps = expected[self._children] - expected[above]
         self._targets = forest.outputs[above] * self._width + features[above]
 
-    def explain(self, table: Table, count: int, order: Order = "strongest") -> Reasons:
+    def explain(self, table: Table, count: int, order: ReasonOrder = "strongest") -> Reasons:
         """Score the table, in place of `ScoringSession.margins` and with the same messages."""
         session = self._session
         margins = starting_margins(session.model, table)
         features = np.full((count, table.rows), -1)
         amounts = np.zeros((count, table.rows))
-        block_words = max(1, _BLOCK_CELLS // (64 * self._width * len(margins)))
+        # A tree of class shares is walked node by node in Python, so its blocks must be few.
+        cells = _BLOCK_CELLS // len(margins) if session.forest.shares is None else 16 * _BLOCK_CELLS
+        block_words = max(1, cells // (64 * self._width))
         for batch, reach in session.forest.walk(session.owners(table), table.rows):
             session.forest.add_leaves(margins, batch, reach)
             for words in spans(reach.shape[1], block_words):
@@ -102,7 +100,15 @@ class Explainer:
 
     def _contributions(self, reach: Words, margins: Floats) -> Floats:
         """(rows, features), for each row's largest margin."""
-        outputs, rows = margins.shape
+        (outputs, rows), forest = margins.shape, self._session.forest
+        if forest.shares is not None:
+            shares, classes = forest.shares[:, -outputs:], margins.argmax(0)
+            totals = np.zeros((rows, self._width))
+            for at, members, portions in forest.portions(reach, ending=False):
+                if (parent := forest.parents[at]) >= 0:
+                    steps = (shares[at] - shares[parent])[classes[members]]
+                    totals[members, self._features[parent]] += steps * portions
+            return totals
         totals = np.zeros((outputs * self._width, rows))
         add_to_rows(totals, self._targets, self._steps, reach, self._children)
         return totals.reshape(outputs, self._width, rows)[margins.argmax(0), :, np.arange(rows)]
@@ -121,7 +127,7 @@ def _expected_values(nodes: list[Node], parents: Integers) -> Floats:
     return means
 
 
-def _take_strongest(block: Floats, order: Order, features: Integers, amounts: Floats) -> None:
+def _take_strongest(block: Floats, order: ReasonOrder, features: Integers, amounts: Floats) -> None:
     strengths, rows = _STRENGTH[order](block), np.arange(len(block))
     for rank in range(min(len(features), block.shape[1])):
         best = strengths.argmax(1)

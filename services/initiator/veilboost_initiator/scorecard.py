@@ -8,7 +8,9 @@ from veilboost_common.arrays import Floats
 _LEAST_CHANCE = 1e-9
 
 
-def points(chances: Floats, base_points: float, base_odds: float, pdo: float) -> Floats:
+def points(
+    chances: Floats, base_points: float = 600, base_odds: float = 50, pdo: float = 20
+) -> Floats:
     """`base_points` at odds of `base_odds` to one against, and `pdo` more for each doubling."""
     chances = chances.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
     return base_points + pdo * np.log2((1 - chances) / chances / base_odds)

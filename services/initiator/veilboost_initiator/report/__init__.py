@@ -1,0 +1,1 @@
+"""The model report: what the partners' data is worth, and how the model behaves."""

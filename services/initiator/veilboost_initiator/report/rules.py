@@ -1,0 +1,59 @@
+"""Splits in words. Only the initiator's own can be more than a name for each side."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from veilboost_common.data.rules import Rule
+from veilboost_initiator.model import Node
+
+_NAMED_CATEGORIES = 3
+_DAY_SECONDS = 86_400
+
+
+def describe_children(split: Node) -> list[str]:
+    """For each child in order, the rows that go to it."""
+    if not split.branches:
+        return _sides(split.rule) if split.rule else ["side A", "side B"]
+    if split.rule is None:
+        return [f"branch {at + 1}" for at in range(len(split.children))]
+    cells = list(zip(_cells(split.rule), split.rule.branches, strict=True))
+    return [
+        " or ".join(cell for cell, branch in cells if branch == number)
+        for number, child in enumerate(split.branches, 1)
+        if child
+    ]
+
+
+def _cells(rule: Rule) -> list[str]:
+    if rule.kind == "category":
+        return [*(f"is {category}" for category in rule.categories), "any other", "missing"]
+    edges = [_value(threshold, rule.kind) for threshold in rule.thresholds]
+    if not edges:
+        return ["present", "missing"]
+    between = [f"{low} to < {high}" for low, high in pairwise(edges)]
+    return [f"< {edges[0]}", *between, f"≥ {edges[-1]}", "missing"]
+
+
+def _sides(rule: Rule) -> list[str]:
+    """A dagger marks the side of missing values."""
+    if rule.kind == "category" and rule.categories:
+        named = ", ".join(rule.categories[:_NAMED_CATEGORIES])
+        if (more := len(rule.categories) - _NAMED_CATEGORIES) > 0:
+            named += f" or {more:,} more"
+        sides = [f"is {named}", f"not {named}"][:: -1 if rule.others_left else 1]
+    elif rule.kind != "category" and rule.below is not None:
+        sides = [f"{sign} {_value(rule.below, rule.kind)}" for sign in "<≥"]
+    else:
+        sides = ["missing", "present"][:: 1 if rule.missing_left else -1]
+        return sides[:: -1 if rule.swapped else 1]
+    sides[not rule.missing_left] += " †"
+    return sides[:: -1 if rule.swapped else 1]
+
+
+def _value(number: float, kind: str) -> str:
+    if kind == "date":
+        moment = np.datetime64(round(number * _DAY_SECONDS), "s")
+        return str(np.datetime_as_string(moment, "auto")).replace("T", " ")
+    # Splits compare in single precision, so its shortest form is the exact threshold.
+    return np.format_float_positional(np.float32(number), trim="-").replace("-", "−")
