@@ -53,3 +53,22 @@ def random_queries(rng, rows, count):
     pairs[0, :rows] = most, -most
     pairs[1, :rows] = rng.integers([0, -most], most, (rows, 2))
     return Queries(pairs, np.minimum(np.arange(count), 1), sets)
+
+
+def mixed_parties(seed, rows, widths=(2, 3)):
+    """A width of None is a party with no features."""
+    rng = np.random.default_rng(seed)
+    columns = [{} if n is None else mixed_columns(rng, rows, n) for n in widths]
+    signal = rng.normal(size=rows)
+    for some in filter(None, columns):
+        signal += some["x0"] + np.sin(2 * some["x1"]) + (some["x_text"] == "b")
+        signal += np.nan_to_num(some["x_gaps"], nan=-1) + (some["x_many"] == "v2")
+    return [table_of(some, rows) for some in columns], signal
+
+
+def labels_for(objective, signal):
+    if objective == "softmax":
+        return np.digitize(signal, [0, 2]).astype(float)
+    if objective in ("poisson", "tweedie"):
+        return np.floor(np.exp(signal / 3))
+    return signal if objective else (signal > 1).astype(float)

@@ -31,6 +31,20 @@ def to_flags(bitmap: Words, rows: int) -> Flags:
     return np.unpackbits(packed, axis=-1, count=rows, bitorder="little").view(np.bool_)
 
 
+def members_of(bitmap: Words) -> Integers:
+    return np.flatnonzero(to_flags(bitmap, 64 * len(bitmap)))
+
+
+def bitmap_of(members: Integers, words: int) -> Words:
+    flags = np.zeros(64 * words, np.bool_)
+    flags[members] = True
+    return np.packbits(flags, bitorder="little").view(np.uint64)
+
+
+def contains(bitmap: Words, rows: Integers) -> Flags:
+    return bitmap.view(np.uint8)[rows >> 3] >> (rows & 7) & 1 > 0
+
+
 @intrinsic
 def count_ones(_: Any, word: Any) -> Any:
     """For kernels: the processor's population count."""

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 # Every node of a level costs a secure search, so time doubles with each level.
 MAX_DEPTH = 12
+MAX_NODES = 2 << MAX_DEPTH  # for multiway trees, which depth alone does not keep small
 MAX_TREES = 100_000
 MAX_BINS = 255
 MAX_CLASSES = 64
@@ -13,6 +14,7 @@ MAX_ROWS = 1 << 25
 MAX_PARTNER_FEATURES = 5_000
 
 Learner = Literal["boost", "forest", "cart", "id3", "c45"]
+MULTIWAY_LEARNERS = ("id3", "c45")
 ObjectiveName = Literal["logistic", "softmax", "squared", "huber", "poisson", "tweedie"]
 Binning = Literal["quantile", "uniform"]
 
@@ -91,12 +93,18 @@ class TrainOptions(BaseModel):
     confidence: float = _option(
         0.25, "Pessimistic pruning for `c45`; smaller prunes more, 1 not at all.", gt=0, le=1
     )
+    max_nodes: int = _option(
+        2048, "Most nodes in an `id3` or `c45` tree; the best splits go first.", ge=3, le=MAX_NODES
+    )
 
     @model_validator(mode="after")
     def _refuse_what_cannot_work(self) -> Self:
         unused = [] if self.learner == "boost" else list(_BOOSTING_ONLY)
-        if self.learner in ("cart", "id3", "c45"):
-            unused += ["trees", "subsample"]
+        if self.learner not in ("boost", "forest"):
+            unused += ["subsample", "colsample_bytree", "colsample_bylevel"]
+            unused += ["trees"] * (self.trees != 1)
+        is_multiway = self.learner in MULTIWAY_LEARNERS
+        unused += ["monotone_constraints" if is_multiway else "max_nodes"]
         unused += ["ccp_alpha"] * (self.learner != "cart")
         unused += ["confidence"] * (self.learner != "c45")
         for name in filter(self.is_changed, unused):
@@ -104,12 +112,14 @@ class TrainOptions(BaseModel):
         for name, objective in (("huber_slope", "huber"), ("tweedie_variance_power", "tweedie")):
             if self.is_changed(name) and self.objective != objective:
                 raise ValueError(f"{_flag(name)} needs --objective {objective}")
-        if self.learner in ("id3", "c45") and self.split_search != "open":
+        if is_multiway and self.split_search != "open":
             raise ValueError(
                 f"--learner {self.learner} needs --split-search open: entropy needs opened counts"
             )
         if self.learner != "boost" and self.objective in ("huber", "poisson", "tweedie"):
             raise ValueError(f"--objective {self.objective} needs --learner boost")
+        if is_multiway and self.objective == "squared":
+            raise ValueError(f"--learner {self.learner} predicts classes: use cart for a quantity")
         return self
 
     def is_changed(self, name: str) -> bool:

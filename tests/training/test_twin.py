@@ -4,30 +4,10 @@ import numpy as np
 import pytest
 
 from federation import blank_model, score_federated, score_twin, train_federated, train_twin
-from tables import mixed_columns, table_of
+from tables import labels_for, mixed_parties, table_of
 from veilboost_common.errors import ProtocolError
 from veilboost_initiator.objectives import objective_for
 from veilboost_participant.share import Share
-
-
-def parties(seed, rows, widths=(2, 3)):
-    """A width of None is a party with no features."""
-    rng = np.random.default_rng(seed)
-    columns = [{} if n is None else mixed_columns(rng, rows, n) for n in widths]
-    signal = rng.normal(size=rows)
-    for some in filter(None, columns):
-        signal += some["x0"] + np.sin(2 * some["x1"]) + (some["x_text"] == "b")
-        signal += np.nan_to_num(some["x_gaps"], nan=-1) + (some["x_many"] == "v2")
-    return [table_of(some, rows) for some in columns], signal
-
-
-def labels_for(objective, signal):
-    if objective == "softmax":
-        return np.digitize(signal, [0, 2]).astype(float)
-    if objective in ("poisson", "tweedie"):
-        return np.floor(np.exp(signal / 3))
-    return signal if objective else (signal > 1).astype(float)
-
 
 CASES = {
     "sealed": {},
@@ -63,7 +43,7 @@ CASES = {
 def test_federated_equals_twin(case):
     settings = {"trees": 3, "depth": 3} | CASES[case]
     widths, monotone = settings.pop("widths", (2, 3)), settings.pop("monotone", None)
-    (tables, signal), (fresh, _) = parties(0, 1500, widths), parties(1, 333, widths)
+    (tables, signal), (fresh, _) = mixed_parties(0, 1500, widths), mixed_parties(1, 333, widths)
     labels = labels_for(settings.get("objective"), signal)
     model, twin = (blank_model(labels, len(widths) - 1, **settings) for _ in range(2))
     fit, shares = train_federated(model, tables, labels, monotone=monotone)
@@ -78,7 +58,7 @@ def test_federated_equals_twin(case):
 
 
 def test_a_partner_with_nothing_to_offer_leaves_the_initiators_own_model():
-    (own, _), signal = parties(0, 600)
+    (own, _), signal = mixed_parties(0, 600)
     useless = table_of({"flat": np.ones(600), "gaps": np.full(600, np.nan)})
     joint, alone = (blank_model(signal, n, trees=2) for n in (1, 0))
     fit, _ = train_federated(joint, [own, useless], signal)
@@ -86,7 +66,7 @@ def test_a_partner_with_nothing_to_offer_leaves_the_initiators_own_model():
 
 
 def test_resuming_after_any_round_gives_the_unbroken_model():
-    (tables, signal), held = parties(0, 700), parties(1, 200)
+    (tables, signal), held = mixed_parties(0, 700), mixed_parties(1, 200)
     settings = {"trees": 30, "depth": 2, "bins": 8, "learning_rate": 1, "early_stopping_rounds": 1}
     unbroken = blank_model(signal, 1, subsample=0.3, **settings)
     model, shares = unbroken.model_copy(deep=True), [Share(run="run")]
@@ -107,7 +87,7 @@ def test_resuming_after_any_round_gives_the_unbroken_model():
 
 
 def test_continuing_a_model_equals_training_longer():
-    tables, signal = parties(0, 700)
+    tables, signal = mixed_parties(0, 700)
     first, whole = (blank_model(signal, 1, trees=n, depth=2, bins=8) for n in (2, 3))
     _, shares = train_federated(first, tables, signal)
     longer = blank_model(signal, 1, first, trees=1, depth=2, bins=8)
@@ -116,7 +96,7 @@ def test_continuing_a_model_equals_training_longer():
 
 
 def test_shares_of_different_runs_are_refused():
-    tables, signal = parties(0, 300)
+    tables, signal = mixed_parties(0, 300)
     model = blank_model(signal, 1, trees=1, depth=1)
     _, (share,) = train_federated(model, tables, signal)
     with pytest.raises(ProtocolError, match="different training runs"):

@@ -1,5 +1,6 @@
 """The vectors whose sums a level of a tree needs."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,3 +37,8 @@ class Queries:
 def sum_width(rows: int) -> int:
     """The public bound on the bits of a sum. It leaves a row 5 to 10 units, and small data more."""
     return max(18, (5 * rows).bit_length())
+
+
+def room_for_sums(rows: int) -> int:
+    """The total to scale to. Rounding passes the width with a chance below e^-128 (Hoeffding)."""
+    return (1 << sum_width(rows)) - 8 * math.isqrt(rows) - 64

@@ -22,9 +22,15 @@ class Rule(BaseModel):
     others_left: bool = False
     missing_left: bool
     swapped: bool = False  # the left rows go to the second child
+    # A multiway split has these instead of sides. There is a branch for each range between the
+    # thresholds, or for each of `categories` and then any other; the last is for missing values.
+    thresholds: tuple[float, ...] = ()
+    branches: tuple[int, ...] = ()
 
 
-# Per tree, the rule at each of the owner's nodes. The root is 1, and t has children 2t, 2t + 1.
+NO_BRANCH = 0  # a multiway split lacks the row's value; real branches count from 1
+
+# Per tree, the rule at each of the owner's nodes, numbered as `protocols.levels` does.
 TreeRules = dict[int, Rule]
 
 
@@ -32,6 +38,7 @@ class RuleSet:
     """Many rules, laid out once so that applying them to even one row is quick."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = rules
         # For each feature, a number for each category that a rule names. All others are 0.
         self._features: dict[tuple[str, bool], dict[str, int]] = {}
         for rule in rules:
@@ -72,6 +79,19 @@ class RuleSet:
             flags,
         )
         return np.packbits(flags, axis=1, bitorder="little").view(U)
+
+    def branches(self, values: Array, rows: slice, which: int) -> Array:
+        """For one multiway rule, the branch of each of the `rows`."""
+        rule, column = self._rules[which], values[self._input[which], rows]
+        branches = np.array(rule.branches, np.uint16)
+        if rule.kind == "category":
+            known = self._features[_input_of(rule)]
+            cell_of = np.full(len(known) + 1, len(rule.categories))
+            cell_of[[known[name] for name in rule.categories]] = np.arange(len(rule.categories))
+            cells = cell_of[np.nan_to_num(column).astype(np.int64)]
+        else:
+            cells = np.searchsorted(np.array(rule.thresholds, np.float32), column, "right")
+        return branches[np.where(np.isnan(column), -1, cells)]
 
     def _left_categories(self, rule: Rule) -> Flags:
         if rule.kind != "category":

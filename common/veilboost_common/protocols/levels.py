@@ -1,8 +1,9 @@
-"""Sibling subtraction: only one child of each split is summed."""
+"""How a level's nodes are numbered, and sibling subtraction: one child of a split is summed."""
 
 import numpy as np
 
 from veilboost_common.arrays import Array, Flags, Integers
+from veilboost_common.training_options import MAX_NODES
 
 
 def first_children(split: Integers) -> Flags:
@@ -13,6 +14,15 @@ def first_children(split: Integers) -> Flags:
 def child_numbers(numbers: Integers, split: Integers) -> Integers:
     """The heap numbers of the next level. The root is 1, and t has children 2t and 2t + 1."""
     return (2 * numbers[split, None] + np.arange(2)).reshape(-1)
+
+
+def multiway_numbers(depth: int, nodes: int) -> Integers:
+    """The numbers of a multiway tree's level, which say nothing of their parents. The root is 1."""
+    return depth * MAX_NODES + 1 + np.arange(nodes)
+
+
+def depths_of(numbers: Integers, *, multiway: bool) -> Integers:
+    return numbers // MAX_NODES if multiway else np.frexp(numbers)[1].astype(np.int64) - 1
 
 
 class LevelSums:

@@ -32,6 +32,9 @@ class TrainingPlan(_message.Message):
     BINNING_FIELD_NUMBER: _builtins.int
     SPLIT_SEARCH_FIELD_NUMBER: _builtins.int
     CIPHER_FIELD_NUMBER: _builtins.int
+    COUNTS_PER_NODE_FIELD_NUMBER: _builtins.int
+    MULTIWAY_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """Names this model at every party. A share of another run is refused."""
     first_tree: _builtins.int
@@ -43,6 +46,11 @@ class TrainingPlan(_message.Message):
     binning: _builtins.str
     split_search: _builtins.str
     cipher: _builtins.str
+    counts_per_node: _builtins.int
+    """For a tree grown on opened class counts: how many sums of each bin a node opens. Else zero."""
+    multiway: _builtins.str
+    """`id3` or `c45` if splits have many branches, and then the most nodes that the tree may have."""
+    nodes: _builtins.int
     def __init__(
         self,
         *,
@@ -54,10 +62,13 @@ class TrainingPlan(_message.Message):
         binning: _builtins.str = ...,
         split_search: _builtins.str = ...,
         cipher: _builtins.str = ...,
+        counts_per_node: _builtins.int = ...,
+        multiway: _builtins.str = ...,
+        nodes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["binning", b"binning", "bins", b"bins", "cipher", b"cipher", "depth", b"depth", "first_tree", b"first_tree", "run", b"run", "split_search", b"split_search", "trees", b"trees"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["binning", b"binning", "bins", b"bins", "cipher", b"cipher", "counts_per_node", b"counts_per_node", "depth", b"depth", "first_tree", b"first_tree", "multiway", b"multiway", "nodes", b"nodes", "run", b"run", "split_search", b"split_search", "trees", b"trees"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -177,18 +188,22 @@ class Level(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SPLIT_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    nodes: _builtins.int
+    """For a tree grown on class counts, the level's width. Multiway trees send nothing else."""
     @_builtins.property
     def split(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The places, in the level before, of the nodes that split. Empty starts a tree."""
+        """The places, in the level before, of the nodes that split in two. Empty starts a tree."""
 
     def __init__(
         self,
         *,
         split: _abc.Iterable[_builtins.int] | None = ...,
+        nodes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["split", b"split"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["nodes", b"nodes", "split", b"split"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -201,7 +216,7 @@ class TreeEnd(_message.Message):
     KEPT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def kept(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The participant's splits that survived pruning, by heap number."""
+        """The participant's splits that survived pruning, by node number."""
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ import numpy as np
 from veilboost_common.arrays import Array, Floats, Integers, Words, kernel
 from veilboost_common.crypto.bits import transpose
 from veilboost_common.crypto.randomness import Stream
-from veilboost_common.data.queries import Queries, sum_width
+from veilboost_common.data.queries import Queries, room_for_sums
 from veilboost_common.row_sets import count_ones, lowest_one, to_bitmap, words_for
 from veilboost_common.split_merit import Totals
 
@@ -28,8 +28,7 @@ class Gradients:
         self.gradient, self.hessian, self._reg_lambda = gradient, hessian, reg_lambda
         self.drawn = to_bitmap(hessian > 0)
         rows = len(gradient)
-        # Rounding moves a sum by more than this allowance with a chance below e^-128 (Hoeffding).
-        room = (1 << sum_width(rows)) - 8 * math.isqrt(rows) - 64
+        room = room_for_sums(rows)
         self._choose_gradient_scale(room)
         self._choose_hessian_scale(room, min_child_weight)
         self._pairs = np.zeros((1, 64 * words_for(rows), 2), np.int32)

@@ -5,7 +5,12 @@ import numpy as np
 from veilboost_common.arrays import Floats, Integers
 from veilboost_common.datasets.snapshot import Snapshot
 from veilboost_common.errors import InputError
-from veilboost_common.training_options import MAX_CLASSES, ObjectiveName, TrainOptions
+from veilboost_common.training_options import (
+    MAX_CLASSES,
+    MULTIWAY_LEARNERS,
+    ObjectiveName,
+    TrainOptions,
+)
 from veilboost_initiator.model import Task
 
 _MOST_NUMBERED_CLASSES = 10  # more whole numbers than this are a quantity, unless told otherwise
@@ -27,16 +32,19 @@ def choose_task(snapshot: Snapshot, options: TrainOptions) -> Task:
         task = Task(objective=objective)
         read_labels(snapshot, np.arange(snapshot.rows), task)
         return task
+    asker, remedy = f"the {objective} objective", "--objective squared"
+    if options.learner in MULTIWAY_LEARNERS and options.objective is None:
+        asker, remedy = f"--learner {options.learner}", "--learner cart"
     if not is_whole:
         raise InputError(
-            f"the label {label.name!r} holds fractions, and the {objective} objective needs "
-            "classes. Use --objective squared to predict a quantity."
+            f"the label {label.name!r} holds fractions, and {asker} needs classes. "
+            f"Use {remedy} to predict a quantity."
         )
     if len(classes) > (2 if objective == "logistic" else MAX_CLASSES):
         most = "two" if objective == "logistic" else f"at most {MAX_CLASSES}"
         raise InputError(
             f"the label {label.name!r} has {len(classes):,} values, such as {classes[:4]}, "
-            f"and the {objective} objective needs {most}"
+            f"and {asker} needs {most}"
         )
     if len(classes) == 2:  # softmax over two classes is the logistic model
         return Task(
@@ -48,7 +56,7 @@ def choose_task(snapshot: Snapshot, options: TrainOptions) -> Task:
 def _usual_objective(classes: int, numeric: bool, options: TrainOptions) -> ObjectiveName:
     if classes == 2:
         return "logistic"
-    counts_classes = options.learner in ("id3", "c45")
+    counts_classes = options.learner in MULTIWAY_LEARNERS
     if counts_classes or not numeric or 2 < classes <= _MOST_NUMBERED_CLASSES:
         return "softmax"
     return "squared"

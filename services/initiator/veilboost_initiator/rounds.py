@@ -1,6 +1,6 @@
 """The learners: what each round of trees is fitted to, and when to stop."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +8,17 @@ import numpy as np
 from veilboost_common.arrays import Flags, Floats
 from veilboost_common.crypto.randomness import Stream, derive_key
 from veilboost_common.data.aligned import AlignedTable
+from veilboost_common.data.table import Table
 from veilboost_common.errors import InputError
+from veilboost_initiator.class_criterion import ClassCriterion
+from veilboost_initiator.forest import Forest
+from veilboost_initiator.gradient_criterion import GradientCriterion, Growth
 from veilboost_initiator.gradients import Gradients
-from veilboost_initiator.grower import Growth, grow
+from veilboost_initiator.grower import Criterion, grow
 from veilboost_initiator.metrics import evaluate
 from veilboost_initiator.model import Model, Round, Tree
 from veilboost_initiator.objectives import objective_for
-from veilboost_initiator.scoring import Forest, starting_margins
+from veilboost_initiator.scoring import starting_margins
 from veilboost_initiator.sources import Source
 
 
@@ -36,8 +40,10 @@ class Rounds:
         # Reproducible, yet unknown to a partner. Ranks make it the same for rescaled labels.
         self._key = derive_key(options.seed, np.unique(labels, return_inverse=True)[1].tobytes())
         self.held_out = self._hold_out()
-        self._given_weights = self._read_weights(examples)
-        self._validation_weights = self._read_weights(validation) if validation else np.empty(0)
+        self._given_weights = read_weights(examples.table, options.weight)
+        self._validation_weights = (
+            read_weights(validation.table, options.weight) if validation else np.empty(0)
+        )
         self._weights = self._given_weights * ~self.held_out
         if options.scale_pos_weight != 1:
             self._weights *= np.where(labels == 1, options.scale_pos_weight, 1)
@@ -48,11 +54,12 @@ class Rounds:
             )
         if not model.base:
             base = self._objective.base(labels, self._weights)
-            model.base = (base * (options.base_margin is None)).tolist()
+            model.base = (
+                base * (options.base_margin is None and not model.counts_classes)
+            ).tolist()
         self._start = starting_margins(model, examples.table)
         self.validation_margins: Floats | None = None
         self._growth = Growth(
-            depth=options.depth,
             reg_lambda=options.reg_lambda * self._is_boosted,
             gamma=options.gamma,
             max_delta_step=self._objective.max_delta_step,
@@ -72,31 +79,43 @@ class Rounds:
                 self._score(sources, trees, 0, self.validation_margins, validation=True)
 
     def add_round(self, sources: Sequence[Source]) -> None:
-        model, labels, index = self._model, self._examples.labels, len(self._model.rounds)
+        model, labels = self._model, self._examples.labels
+        first, trees = sum(len(finished.trees) for finished in model.rounds), []
+        for output, criterion in enumerate(self._criteria(first)):
+            tree, reach = grow(sources, first + output, criterion, self._options.depth)
+            tree.output = output
+            trees.append(tree)
+            Forest([tree], 0).add_leaves(self.margins, slice(None), reach)
+            if self.validation_margins is not None:
+                self._score(
+                    sources, [tree], first + output, self.validation_margins, validation=True
+                )
+        loss = self._objective.loss(self._so_far(self.margins), labels, self._weights)
+        train = {self._objective.loss_name: loss}
+        model.rounds.append(Round(trees=trees, train=train, validation=self._validate()))
+        self._stop_if_due()
+        if isinstance(criterion, ClassCriterion) and criterion.met_node_limit:
+            model.stopped = "node limit"
+
+    def _criteria(self, first_tree: int) -> Iterator[Criterion]:
+        """One for each tree of the next round."""
+        labels, weights = self._examples.labels, self._draw_weights(len(self._model.rounds))
+        if self._model.counts_classes:
+            yield ClassCriterion(self._model, labels, weights, self._stream("rounding", first_tree))
+            return
         fitted = self.margins if self._is_boosted else self._start
         gradients, hessians = self._objective.derivatives(fitted, labels)
         if not np.isfinite(gradients.sum() + hessians.sum()):
             raise InputError("the loss overflowed: lower --learning-rate or set --max-delta-step")
-        weights, trees = self._draw_weights(index), []
         for output, (gradient, hessian) in enumerate(zip(gradients, hessians, strict=True)):
-            number = index * len(gradients) + output
             rounded = Gradients(
                 gradient * weights,
                 hessian * weights,
                 self._growth.reg_lambda,
                 self._options.min_child_weight,
-                self._stream("rounding", number),
+                self._stream("rounding", first_tree + output),
             )
-            tree, reach = grow(sources, number, rounded, self._growth)
-            tree.output = output
-            trees.append(tree)
-            Forest([tree], 0).add_leaves(self.margins, slice(None), reach)
-            if self.validation_margins is not None:
-                self._score(sources, [tree], number, self.validation_margins, validation=True)
-        loss = self._objective.loss(self._so_far(self.margins), labels, self._weights)
-        train = {self._objective.loss_name: loss}
-        model.rounds.append(Round(trees=trees, train=train, validation=self._validate()))
-        self._stop_if_due()
+            yield GradientCriterion(rounded, self._growth)
 
     def _stop_if_due(self) -> None:
         model, options, name = self._model, self._options, self._objective.loss_name
@@ -169,14 +188,15 @@ class Rounds:
                 raise InputError(f"--validation-fraction {share} holds out none of the common rows")
         return held
 
-    def _read_weights(self, examples: Examples) -> Floats:
-        """With mean one, so that the other settings mean the same in any unit of weight."""
-        if (name := self._options.weight) is None:
-            return np.ones(examples.table.rows)
-        weights = examples.table.numbers(name).astype(np.float64)
-        if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
-            raise InputError(
-                f"the weight column {name!r} must hold numbers of zero or more, not all of them "
-                "zero and none missing"
-            )
-        return weights / weights.mean()
+
+def read_weights(table: Table, name: str | None) -> Floats:
+    """With mean one, so that the other settings mean the same in any unit of weight."""
+    if name is None:
+        return np.ones(table.rows)
+    weights = table.numbers(name).astype(np.float64)
+    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
+        raise InputError(
+            f"the weight column {name!r} must hold numbers of zero or more, not all of them "
+            "zero and none missing"
+        )
+    return weights / weights.mean()

@@ -1,21 +1,27 @@
 """Feature sources: whoever can offer a node's best split and say where its rows go."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 
-from veilboost_common.arrays import Flags, Floats, Integers, Words
+from veilboost_common.arrays import Array, Flags, Floats, Integers, Words
 from veilboost_common.data.aligned import AlignedTable
+from veilboost_common.data.counted import CountedFeatures
 from veilboost_common.data.histogram import pair_histogram
 from veilboost_common.data.owned import OwnedFeatures, samples_features
-from veilboost_common.data.queries import sum_width
+from veilboost_common.data.queries import Queries, sum_width
 from veilboost_common.data.rules import Rule, TreeRules
 from veilboost_common.protocols.levels import LevelSums
 from veilboost_common.protocols.scoring import LocalSides, OwnSplits, Sides
+from veilboost_common.row_sets import members_of
 from veilboost_common.split_merit import Totals, exact_best, improved, sealed_best
 from veilboost_common.wire.training_pb2 import FeatureSampling
+from veilboost_initiator.count_merit import Offers
 from veilboost_initiator.gradients import Gradients
+from veilboost_initiator.portions import Discounts
+from veilboost_initiator.tally import Tally
 
 
 @dataclass(frozen=True)
@@ -26,15 +32,17 @@ class Level:
     numbers: Integers
     rows: Words  # a bitmap for each node, of all rows, drawn for this tree or not
     turns: Words  # for each level above, the rows that went to a second child
-    gradients: Gradients
-    totals: Totals
+    discounts: Sequence[Discounts] = ()  # in a multiway tree, which has no `split` or `turns`
 
 
 class WonSplit(NamedTuple):
-    second_side: Words  # right for the node's own rows
-    direction: int  # 1 if the second child must not score lower, -1 if not higher, else 0
     feature: str
     rule: Rule | None = None
+    second_side: Words = np.empty(0, np.uint64)  # right for the node's own rows
+    direction: int = 0  # 1 if the second child must not score lower, -1 if not higher
+    # Instead, for a multiway split: the branch of each of the node's rows.
+    branches: Array = np.empty(0, np.uint16)
+    branch_count: int = 0
 
 
 class Source(Protocol):
@@ -43,7 +51,7 @@ class Source(Protocol):
 
     def begin(self, sampling: FeatureSampling) -> None: ...
 
-    def search(self, level: Level) -> None:
+    def search(self, level: Level, gradients: Gradients, totals: Totals) -> None:
         """Runs beside the other sources' searches."""
 
     def challenge(self, best: Floats) -> Floats:
@@ -51,6 +59,12 @@ class Source(Protocol):
 
     def split(self, level: Level, won: Flags) -> list[WonSplit]:
         """One for each node that this source won."""
+
+    def count(self, level: Level, tally: Tally) -> Offers:
+        """For class counts, in place of `search` and `challenge`."""
+
+    def divide(self, level: Level, winners: Integers) -> list[WonSplit]:
+        """Then in place of `split`, given each node's winning candidate, or -1 if it lost."""
 
     def end_tree(self, kept: list[int]) -> None:
         """Returns once the owner has stored its splits at these nodes."""
@@ -80,19 +94,23 @@ class LocalSource:
     def begin(self, sampling: FeatureSampling) -> None:
         self._sampling = sampling
 
-    def search(self, level: Level) -> None:
-        rows, candidates = level.rows & level.gradients.drawn, self._owned.candidates
+    def search(self, level: Level, gradients: Gradients, totals: Totals) -> None:
+        rows = level.rows & gradients.drawn
         summed = np.ones(len(rows), np.bool_)
         if level.depth:  # only the smaller child of each split
             sizes = np.bitwise_count(rows).sum(1)
             summed[::2] = sizes[::2] <= sizes[1::2]
             summed[1::2] = ~summed[::2]
-        cells = pair_histogram(candidates.table, level.gradients.queries(rows[summed]))
-        sums = self._sums.complete(level.split, summed, candidates.left_sums(cells))
+        sums = self._left_sums(gradients.queries(rows[summed]))
+        sums = self._sums.complete(level.split, summed, sums)
         permits = None
         if self.is_constrained or samples_features(self._sampling):
             permits = self._owned.permits(self._sampling, level.tree, level.depth)
-        self._choose(sums, level.totals, permits)
+        self._choose(sums, totals, permits)
+
+    def _left_sums(self, queries: Queries) -> Integers:
+        candidates = self._owned.candidates
+        return candidates.left_sums(pair_histogram(candidates.table, queries))
 
     def _choose(self, sums: Integers, totals: Totals, permits: Flags | None) -> None:
         self._merits, self._positions = exact_best(sums, totals, permits)
@@ -103,7 +121,25 @@ class LocalSource:
     def split(self, level: Level, won: Flags) -> list[WonSplit]:
         splits = [self._owned.split(position) for position in self._positions[won]]
         self._rules.update(zip(level.numbers[won].tolist(), (s.rule for s in splits), strict=True))
-        return [WonSplit(s.second_side, s.direction, s.rule.feature, s.rule) for s in splits]
+        return [WonSplit(s.rule.feature, s.rule, s.second_side, s.direction) for s in splits]
+
+    def count(self, level: Level, tally: Tally) -> Offers:
+        return tally.offers(self._left_sums, cast(CountedFeatures, self._owned).groups)
+
+    def divide(self, level: Level, winners: Integers) -> list[WonSplit]:
+        owned, splits = cast(CountedFeatures, self._owned), []
+        if not owned.is_multiway:
+            self._positions = winners
+            return self.split(level, winners >= 0)
+        for place in np.flatnonzero(winners >= 0):
+            rule, branches = owned.branching(winners[place])
+            self._rules[int(level.numbers[place])] = rule
+            own, count = (
+                branches[members_of(level.rows[place])],
+                owned.groups.branches(winners[place]),
+            )
+            splits.append(WonSplit(rule.feature, rule, branches=own, branch_count=count))
+        return splits
 
     def end_tree(self, kept: list[int]) -> None:
         self._trees.append({number: self._rules[number] for number in kept})

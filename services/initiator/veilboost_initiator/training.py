@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from veilboost_common.arrays import Flags, Floats
 from veilboost_common.data.aligned import AlignedTable
 from veilboost_common.data.cache import Cache
+from veilboost_common.data.counted import CountedFeatures
 from veilboost_common.data.owned import OwnedFeatures
 from veilboost_common.data.rules import TreeRules
 from veilboost_common.errors import InputError
@@ -17,6 +18,7 @@ from veilboost_initiator.model import Model, Task
 from veilboost_initiator.partner_source import PartnerSource
 from veilboost_initiator.rounds import Examples, Rounds
 from veilboost_initiator.sources import LocalSource, SealedTwinSource, Source
+from veilboost_initiator.tally import counts_per_node
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,11 @@ def new_model(
     if task.outputs > 1 and (options.monotone_constraints or options.base_margin):
         raise InputError("--monotone-constraints and --base-margin cannot serve several classes")
     model = Model(run=run, options=options, task=task, partners=[*partners], depth=options.depth)
+    if model.counts_classes and options.split_search != "open":
+        raise InputError(
+            f"--learner cart with {task.outputs} classes needs --split-search open: the Gini "
+            "index of more than two classes needs opened counts"
+        )
     if earlier:
         for what, then, now in (
             ("learner", earlier.options.learner, options.learner),
@@ -77,6 +84,9 @@ def plan_for(model: Model) -> TrainingPlan:
         binning=options.binning,
         split_search=options.split_search,
         cipher=options.cipher,
+        counts_per_node=counts_per_node(len(model.task.classes or ())) * model.counts_classes,
+        multiway=options.learner * model.is_multiway,
+        nodes=options.max_nodes * model.is_multiway,
     )
 
 
@@ -122,7 +132,7 @@ def _prepare(
     partners: Sequence[Channel | Twin],
     cache: Cache,
 ) -> list[Source]:
-    options = model.options
+    options, plan = model.options, plan_for(model)
     own = Twin(
         table.without([options.weight, options.base_margin]),
         options.monotone_constraints,
@@ -134,17 +144,20 @@ def _prepare(
 
     def open_source(party: Channel | Twin) -> Source:
         if isinstance(party, Channel):
-            return PartnerSource(party, plan_for(model), table.rows, cache)
+            return PartnerSource(party, plan, table.rows, cache)
         sealed = party is not own and options.split_search == "sealed"
-        owned = OwnedFeatures(
-            party.table, options.bins, options.binning, party.monotone, cache, shortlist=sealed
-        )
+        given = party.table, options.bins, options.binning, party.monotone, cache
+        if model.counts_classes:
+            owned: OwnedFeatures = CountedFeatures(*given, plan.multiway)
+        else:
+            owned = OwnedFeatures(*given, shortlist=sealed)
         kind = SealedTwinSource if sealed else LocalSource
         return kind(owned, party.table, party.validation, party.trees)
 
     sources = side_by_side(open_source, [own, *partners])
-    if model.task.outputs > 1 and any(source.is_constrained for source in sources):
-        raise InputError("a partner's monotone constraints cannot serve several classes")
+    if (model.task.outputs > 1 or model.is_multiway) and any(s.is_constrained for s in sources):
+        cause = f"--learner {options.learner}" if model.is_multiway else "several classes"
+        raise InputError(f"a partner has set monotone constraints, which cannot serve {cause}")
     by_level = options.colsample_bylevel or 1.0
     if options.colsample_bylevel is None and options.learner == "forest" and model.task.classes:
         by_level = max(1, sum(source.features for source in sources)) ** -0.5

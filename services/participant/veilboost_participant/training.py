@@ -6,22 +6,35 @@ from typing import cast, get_args
 
 import numpy as np
 
-from veilboost_common.arrays import Integers
+from veilboost_common.arrays import Array, Integers
 from veilboost_common.crypto.randomness import Stream
 from veilboost_common.data.aligned import AlignedTable
 from veilboost_common.data.cache import Cache
+from veilboost_common.data.counted import CountedFeatures
 from veilboost_common.data.owned import OwnedFeatures, samples_features
 from veilboost_common.data.queries import sum_width
 from veilboost_common.data.rules import TreeRules
 from veilboost_common.errors import ProtocolError
+from veilboost_common.protocols.branching import answer_branches
 from veilboost_common.protocols.channel import Channel
 from veilboost_common.protocols.ciphers import CIPHERS
-from veilboost_common.protocols.levels import child_numbers
+from veilboost_common.protocols.counting import node_batches, send_groups, sums_opened
+from veilboost_common.protocols.levels import child_numbers, multiway_numbers
+from veilboost_common.protocols.open_search import receive_winners, send_shares
 from veilboost_common.protocols.ot_setup import start_party
+from veilboost_common.protocols.product import ProductShape
 from veilboost_common.protocols.routing import RouteAnswerer
 from veilboost_common.protocols.scoring import OwnSplits, answer_sides
 from veilboost_common.protocols.searches import SEARCHES, check_candidates, check_features
-from veilboost_common.training_options import MAX_BINS, MAX_CLASSES, MAX_DEPTH, MAX_TREES, Binning
+from veilboost_common.training_options import (
+    MAX_BINS,
+    MAX_CLASSES,
+    MAX_DEPTH,
+    MAX_NODES,
+    MAX_TREES,
+    MULTIWAY_LEARNERS,
+    Binning,
+)
 from veilboost_common.wire import training_pb2 as wire
 from veilboost_participant.share import Share
 
@@ -57,6 +70,8 @@ def serve_training(
     _check_plan(plan)
     grant.check_plan(plan)
     share.check_matches(plan.run, plan.first_tree)
+    if plan.depth < share.depth:
+        raise ProtocolError("the partner's plan has fewer levels than the trees that it continues")
     share = Share(run=share.run, depth=plan.depth, trees=share.trees[: plan.first_tree])
     channel.send(wire.FeatureCount(features=len(table.features)))
     check_features(len(table.features))
@@ -69,7 +84,7 @@ def serve_training(
     if share.trees:
         catch_up()
     while (step := channel.receive(wire.TrainingStep)).HasField("level"):
-        if step.level.split or len(share.trees) == plan.trees:
+        if step.level.split or step.level.nodes > 1 or len(share.trees) == plan.trees:
             raise ProtocolError("the partner started a tree out of turn")
         share.trees.append(grower.grow(len(share.trees)))
         save(share)
@@ -94,6 +109,10 @@ def _check_plan(plan: wire.TrainingPlan) -> None:
         and plan.binning in get_args(Binning)
         and plan.split_search in SEARCHES
         and plan.cipher in CIPHERS
+        and plan.counts_per_node in range(0, MAX_CLASSES + 1, 2)
+        and (plan.split_search == "open" or not plan.counts_per_node)
+        and plan.multiway in ("", *MULTIWAY_LEARNERS * bool(plan.counts_per_node))
+        and plan.nodes <= MAX_NODES
     ):
         raise ProtocolError("the partner's training plan is outside the limits")
 
@@ -109,19 +128,19 @@ class _Grower:
     ) -> None:
         self._channel, self._rows, self._plan, self._grant = channel, table.rows, plan, grant
         self._party = start_party(channel, is_initiator=False)
-        self._features = features = OwnedFeatures(
-            table,
-            plan.bins,
-            cast(Binning, plan.binning),
-            grant.monotone,
-            cache,
-            shortlist=plan.split_search == "sealed",
-        )
+        owned = table, plan.bins, cast(Binning, plan.binning), grant.monotone, cache
+        if plan.counts_per_node:
+            self._features: OwnedFeatures = CountedFeatures(*owned, plan.multiway)
+        else:
+            self._features = OwnedFeatures(*owned, shortlist=plan.split_search == "sealed")
+        features = self._features
         layout, constrained = features.candidates.layout, features.is_constrained
         channel.send(
             wire.CandidateCount(loose=layout.loose, blocks=layout.blocks, constrained=constrained)
         )
         check_candidates(layout)
+        if plan.multiway:
+            send_groups(channel, cast(CountedFeatures, features).groups)
         self._product = CIPHERS[plan.cipher].answerer(self._party, features.candidates, cache)
         self._sampling = sampling = channel.receive(wire.FeatureSampling)
         if not (0 < sampling.by_tree <= 1 and 0 < sampling.by_level <= 1):
@@ -134,28 +153,61 @@ class _Grower:
         answer_sides(self._channel, self._party.sender, OwnSplits(trees), table, self._plan.depth)
 
     def grow(self, tree: int) -> TreeRules:
-        router = RouteAnswerer(self._channel, 1, self._rows, self._plan.depth)
-        numbers, split = np.array([1]), np.empty(0, np.int64)
+        plan = self._plan
+        router = RouteAnswerer(self._channel, 1, self._rows, plan.depth)
+        numbers, asked, grown = np.array([1]), wire.Level(nodes=1), 1
         rules: TreeRules = {}
-        for level in range(self._plan.depth):
-            winners = self._find_splits(tree, level, split)
-            if (won := winners >= 0).any():
+        for level in range(plan.depth):
+            winners = self._find_splits(tree, level, asked)
+            if (won := winners >= 0).any() and plan.multiway:
+                rules |= self._branch(numbers[won], winners[won])
+            elif won.any():
                 rules |= self._route(router, level, numbers[won], winners[won])
             step = self._channel.receive(wire.TrainingStep)
             if step.HasField("tree_end") and set(step.tree_end.kept) <= set(rules):
                 return {number: rules[number] for number in step.tree_end.kept}
-            split = np.array(step.level.split, np.int64)
-            if not len(split) or split[-1] >= len(numbers) or (np.diff(split) <= 0).any():
+            asked, split = step.level, np.array(step.level.split, np.int64)
+            if plan.multiway:
+                if not asked.nodes or (grown := grown + asked.nodes) > plan.nodes:
+                    break
+                numbers = multiway_numbers(level + 1, asked.nodes)
+            elif not len(split) or split[-1] >= len(numbers) or (np.diff(split) <= 0).any():
                 break
-            numbers = child_numbers(numbers, split)
+            else:
+                numbers = child_numbers(numbers, split)
+            if plan.counts_per_node and asked.nodes != len(numbers):
+                break
         raise ProtocolError("the partner's tree has an impossible shape")
 
-    def _find_splits(self, tree: int, level: int, split: Integers) -> Integers:
-        queries = max(1, len(split))
+    def _find_splits(self, tree: int, level: int, asked: wire.Level) -> Integers:
         if self._plan.split_search == "open":
-            self._grant.before_opening(2 * queries)
+            self._grant.before_opening(sums_opened(self._plan, asked))
+        if self._plan.counts_per_node:
+            return self._open_counts(asked.nodes)
+        split = np.array(asked.split, np.int64)
         permits = self._features.permits(self._sampling, tree, level)
-        return self._search.search(split, self._product.shares(queries), permits)
+        return self._search.search(split, self._product.shares(max(1, len(split))), permits)
+
+    def _open_counts(self, nodes: int) -> Integers:
+        counts = self._plan.counts_per_node
+        shape = ProductShape(self._rows, len(self._features.candidates))
+        for batch in node_batches(nodes, counts, shape):
+            shares = self._product.shares((batch.stop - batch.start) * counts // 2)
+            send_shares(self._channel, shares, sum_width(self._rows))
+        return receive_winners(self._channel, nodes, shape.candidates)
+
+    def _branch(self, numbers: Integers, winners: Integers) -> TreeRules:
+        rules: TreeRules = {}
+        branching = cast(CountedFeatures, self._features).branching
+
+        def branches_at(node: int) -> Array:
+            rules[int(numbers[node])], branches = branching(winners[node])
+            return branches
+
+        answer_branches(self._channel, self._party.sender, len(winners), self._rows, branches_at)
+        features = [self._grant.release(rule.feature) for rule in rules.values()]
+        self._channel.send(wire.WonSplits(features=features, directions=[0] * len(rules)))
+        return rules
 
     def _route(
         self, router: RouteAnswerer, level: int, numbers: Integers, winners: Integers
