@@ -14,7 +14,7 @@ from google.protobuf.struct_pb2 import Struct
 
 from veilboost.connection import Connection
 from veilboost_common.datasets.options import DatasetOptions
-from veilboost_common.errors import VeilboostError
+from veilboost_common.errors import InputError, VeilboostError
 from veilboost_common.node.failures import NodeDown, from_exit_status
 from veilboost_common.node.home import Home
 from veilboost_common.node.records import (
@@ -23,14 +23,17 @@ from veilboost_common.node.records import (
     Grant,
     Job,
     Model,
+    Report,
     Status,
     from_message,
     to_fields,
 )
 from veilboost_common.node.transport import PIECE_BYTES
 from veilboost_common.node.validation import validated
+from veilboost_common.screening_options import ScreenOptions
 from veilboost_common.training_options import TrainOptions
 from veilboost_common.wire import operator_pb2 as pb
+from veilboost_initiator.score_options import ScoreOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -114,14 +117,32 @@ class Client:
         job = self.submit("align", dataset, partners, {"export": True})
         return self.output(self.wait(job.id, on_change).id)
 
+    def screen(
+        self,
+        dataset: str,
+        partners: Partners | None = None,
+        *,
+        selection: str,
+        replace: bool = False,
+        on_change: Observer | None = None,
+        **options: Any,
+    ) -> Job:
+        """Screen to the end, and return the job with its `result`. `options` are those of
+        `veilboost screen`, such as method="iv". ranking() has the whole table."""
+        checked = to_fields(validated(ScreenOptions, options))
+        parameters = {"selection": selection, "options": checked, "replace": replace}
+        return self.wait(self.submit("screen", dataset, partners, parameters).id, on_change)
+
     def train(
         self,
         dataset: str,
         partners: Partners | None = None,
         *,
         model: str,
+        selection: str | None = None,
         validation: str | None = None,
         validation_with: Partners | None = None,
+        baseline: bool | None = None,
         replace: bool = False,
         on_change: Observer | None = None,
         **options: Any,
@@ -131,8 +152,10 @@ class Client:
         parameters = {
             "model": model,
             "options": to_fields(validated(TrainOptions, options)),
+            "selection": selection,
             "validation": validation,
             "validation_with": dict(validation_with or {}),
+            "baseline": baseline,
             "replace": replace,
         }
         return self.wait(self.submit("train", dataset, partners, parameters).id, on_change)
@@ -144,18 +167,43 @@ class Client:
         partners: Partners | None = None,
         *,
         on_change: Observer | None = None,
+        **options: Any,
     ) -> "pl.DataFrame":
-        """Score a registered data set, or a data frame with the model's id and columns."""
+        """Score a registered data set, or a data frame with the model's id and columns. A frame
+        is read with `options`, which are those of add_dataset(). Those of `veilboost predict`,
+        such as reasons=3, add columns."""
+        added = {name: options.pop(name) for name in ScoreOptions.model_fields if name in options}
+        parameters = {"model": model, "options": to_fields(validated(ScoreOptions, added))}
         if isinstance(rows, str):
-            job = self.submit("predict", rows, partners, {"model": model})
+            if options:
+                raise InputError(f"{rows} is already read, so it takes no {', '.join(options)}")
+            job = self.submit("predict", rows, partners, parameters)
             return self.output(self.wait(job.id, on_change).id)
         name = f"scoring-{secrets.token_hex(8)}"
-        self.add_dataset(name, rows, id=self.model(model).summary["id"], for_scoring=True)
+        defaults = {"id": self.model(model).summary["id"], "for_scoring": True}
+        self.add_dataset(name, rows, **defaults | options)
         try:
-            return self.predict(model, name, partners, on_change=on_change)
+            return self.predict(model, name, partners, on_change=on_change, **added)
         finally:
             with suppress(VeilboostError):  # an interrupted wait leaves its job running on it
                 self.remove_dataset(name)
+
+    def report(
+        self,
+        model: str,
+        *,
+        test: str | None = None,
+        partners: Partners | None = None,
+        on_change: Observer | None = None,
+    ) -> Report:
+        """The model's page and its main figures. With `test`, a labelled data set, the model is
+        first judged on that, and later reports keep to the latest test."""
+        if test:
+            job = self.submit("predict", test, partners, {"model": model, "test": True})
+            self.wait(job.id, on_change)
+        elif partners:
+            raise InputError("--with needs --test: a report alone involves no partner")
+        return from_message(Report, self._call("GetReport", pb.GetReportRequest(model=model)))
 
     def submit(
         self,
@@ -208,10 +256,7 @@ class Client:
 
     def output(self, id: str) -> "pl.DataFrame":
         """The scores or ids that a finished job produced."""
-        import polars as pl
-
-        pieces = self._connection.stream("ReadOutput", pb.ReadOutputRequest(id=id))
-        return pl.read_parquet(b"".join(piece.parquet for piece in pieces))
+        return self._table("ReadOutput", pb.ReadOutputRequest(id=id))
 
     def jobs(self, limit: int = 0) -> list[Job]:
         """Newest first. A limit of zero means all."""
@@ -239,6 +284,21 @@ class Client:
     def delete_model(self, name: str) -> None:
         self._call("DeleteModel", pb.DeleteModelRequest(name=name))
 
+    def selections(self) -> list[Model]:
+        response = self._call("ListSelections", pb.ListSelectionsRequest())
+        return [from_message(Model, selection) for selection in response.selections]
+
+    def selection(self, name: str) -> Model:
+        response = self._call("GetSelection", pb.GetSelectionRequest(name=name))
+        return from_message(Model, response.selection)
+
+    def ranking(self, selection: str) -> "pl.DataFrame":
+        """The features that a selection was made from, best first."""
+        return self._table("ReadRanking", pb.ReadRankingRequest(selection=selection))
+
+    def delete_selection(self, name: str) -> None:
+        self._call("DeleteSelection", pb.DeleteSelectionRequest(name=name))
+
     def audit(self, *, job: str = "", partner: str = "", dataset: str = "") -> list[Disclosure]:
         """The ledger, oldest first."""
         request = pb.ListDisclosuresRequest(job=job, partner=partner, dataset=dataset)
@@ -256,6 +316,12 @@ class Client:
 
     def revoke_policy(self, dataset: str, partner: str) -> None:
         self._call("RevokePolicy", pb.RevokePolicyRequest(dataset=dataset, partner=partner))
+
+    def _table(self, method: str, request: Any) -> "pl.DataFrame":
+        import polars as pl
+
+        pieces = self._connection.stream(method, request)
+        return pl.read_parquet(b"".join(piece.parquet for piece in pieces))
 
 
 def _struct(values: Mapping[str, Any]) -> Struct:

@@ -22,9 +22,12 @@ _COMMANDS = {
     "dataset": ("datasets", "Add, list, show and remove data sets."),
     "policy": ("policies", "Show and set what partners may do with a data set."),
     "align": ("alignment", "Count or export the ids shared with partners."),
+    "screen": ("screening", "Select the features on which the label depends."),
     "train": ("training", "Train a model with partners, or alone."),
     "predict": ("scoring", "Score a data set."),
+    "report": ("reporting", "Write a model's report as one HTML page."),
     "models": ("models", "List, show and delete models."),
+    "selections": ("screening", "List, show and delete selections of features."),
     "jobs": ("jobs", "List, show, follow, cancel and resume jobs."),
     "audit": ("ledger", "Show what each job disclosed, to whom and when."),
 }

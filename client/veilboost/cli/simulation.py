@@ -1,20 +1,27 @@
 """`veilboost simulate`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from veilboost.cli.flags import PATH, Decorator, assignments, check_writable, model_flags, prints
-from veilboost.cli.following import progress_bar
+from veilboost.cli.following import costs, progress_bar
 from veilboost.cli.output import Output, note
+from veilboost.cli.reporting import baseline_flag, deliver_report, page_flag
 from veilboost.cli.scoring import deliver_scores
+from veilboost.cli.screening import describe_ranking, ranking_flag
 from veilboost.cli.training import describe_training
 from veilboost_common.datasets.options import DatasetOptions
 from veilboost_common.errors import InputError
+from veilboost_common.node.names import check_name
 from veilboost_common.node.validation import validated
+from veilboost_common.screening_options import ScreenOptions
 from veilboost_common.training_options import TrainOptions
+from veilboost_initiator.score_options import ScoreOptions
 
 if TYPE_CHECKING:
     from veilboost.simulation import Simulation, Source
@@ -23,11 +30,17 @@ if TYPE_CHECKING:
 _INHERITED = ("id", "missing", "decimal", "date_order")
 _NOT_FOR_SCORING = ("label", "positive", "for_scoring")
 
+_trained_flag = click.option(
+    "--from", "trained", type=PATH, required=True, metavar="DIR", help="`simulate train`'s --out."
+)
 
-def party_flags(*, labelled: bool) -> Decorator:
+
+def party_flags(*, labelled: bool, required: bool = True) -> Decorator:
     """Gives the command `initiator`, `participants`, `reading` and `participant_reading`."""
     flags = [
-        click.option("--initiator", required=True, metavar="FILE", help="The initiator's file."),
+        click.option(
+            "--initiator", required=required, metavar="FILE", help="The initiator's file."
+        ),
         click.option(
             "--participant",
             "participants",
@@ -119,6 +132,8 @@ def simulate() -> None:
     callback=assignments,
     help="A monotone constraint, set by whichever party has the column.",
 )
+@click.option("--selection", metavar="NAME", help="One that `simulate screen` stored under --out.")
+@baseline_flag
 @prints
 @model_flags(TrainOptions, "options")
 def train(
@@ -129,6 +144,8 @@ def train(
     participant_reading: dict[str, Any],
     validation: tuple[str, ...],
     monotone: dict[str, int] | None,
+    selection: str | None,
+    baseline: bool | None,
     options: dict[str, Any],
 ) -> Output:
     """Train a model, and keep each party's part of it under --out."""
@@ -142,11 +159,15 @@ def train(
         raise click.UsageError("give --validation once, or once for each party")
     names = party_names(files)
     training = sources(names, files, reading, participant_reading)
-    parameters: dict[str, Any] = {"model": MODEL, "options": options, "replace": True}
+    parameters: dict[str, Any] = {
+        "model": MODEL,
+        "options": options,
+        "selection": selection,
+        "baseline": baseline,
+        "replace": True,
+    }
     with simulated(out, names) as simulation, progress_bar() as show:
-        for name, added in zip(names, simulation.add("train", training), strict=True):
-            counts = "{rows_read:,} rows read, {rows_skipped:,} skipped".format(**added.info)
-            note(f"{name}: {counts}, {len(added.info['columns']):,} features")
+        _add_training(simulation, training)
         _constrain(simulation, monotone or {}, options)
         if validation:
             held_out = [*validation, *participants][: len(files)]
@@ -161,12 +182,11 @@ def train(
 
 
 @simulate.command()
-@click.option(
-    "--from", "trained", type=PATH, required=True, metavar="DIR", help="`simulate train`'s --out."
-)
+@_trained_flag
 @party_flags(labelled=False)
 @click.option("--output", type=PATH, required=True, help="The CSV or Parquet file for the scores.")
 @prints
+@model_flags(ScoreOptions, "options")
 def predict(
     trained: Path,
     initiator: str,
@@ -174,21 +194,117 @@ def predict(
     output: Path,
     reading: dict[str, Any],
     participant_reading: dict[str, Any],
+    options: dict[str, Any],
 ) -> Output:
     """Score the initiator's file. Give the participants' files in the order of training."""
     from veilboost.simulation import MODEL, simulated, trained_parties
 
     check_writable(output)
-    names, files = trained_parties(trained), [initiator, *participants]
-    if len(files) != len(names):
-        needed = ", ".join(names[1:]) or "nobody"
-        raise InputError(f"the model needs one --participant file for each of: {needed}")
-    scoring = sources(names, files, reading, participant_reading)
+    validated(ScoreOptions, options)
+    names = trained_parties(trained)
+    scoring = _later_sources(names, [initiator, *participants], reading, participant_reading)
     with simulated(trained, names) as simulation:
         with progress_bar() as show:
             simulation.add("score", simulation.like_training(scoring))
-            job = simulation.run("predict", "score", {"model": MODEL}, show)
+            job = simulation.run("predict", "score", {"model": MODEL, "options": options}, show)
         return deliver_scores(simulation.initiator, job, output)
+
+
+@simulate.command()
+@_trained_flag
+@party_flags(labelled=False, required=False)
+@click.option("--party", metavar="NAME", help="Whose report. By default the initiator's.")
+@page_flag
+@prints
+def report(
+    trained: Path,
+    initiator: str | None,
+    participants: tuple[str, ...],
+    party: str | None,
+    output: Path,
+    reading: dict[str, Any],
+    participant_reading: dict[str, Any],
+) -> Output:
+    """Write the model's report. With the parties' test files, judge the model on those first."""
+    from veilboost.client import Client
+    from veilboost.simulation import MODEL, simulated, trained_parties
+
+    check_writable(output)
+    names = trained_parties(trained)
+    if (party := party or names[0]) not in names:
+        raise InputError(f"--party must be one of {', '.join(names)}")
+    with Client(trained / names[0]) as client:
+        model, label = client.model(MODEL), client.dataset("train").info["label"]["name"]
+    if initiator:
+        files, reading = [initiator, *participants], reading | {"label": label}
+        tests = _later_sources(names, files, reading, participant_reading)
+        with simulated(trained, names) as simulation, progress_bar() as show:
+            simulation.add("test", simulation.like_training(tests))
+            simulation.run("predict", "test", {"model": MODEL, "test": True}, show)
+    elif participants or reading or participant_reading:
+        raise click.UsageError("a test needs --initiator, the file with its labels")
+    with Client(trained / party) as client:
+        return deliver_report(client.report(MODEL if party == names[0] else model.job), output)
+
+
+@simulate.command()
+@party_flags(labelled=True)
+@click.option(
+    "--out", type=PATH, metavar="DIR", help="Keep the parties' homes, for `simulate train --out`."
+)
+@click.option(
+    "--selection", default="selection", show_default=True, metavar="NAME", help="Its stored name."
+)
+@ranking_flag
+@prints
+@model_flags(ScreenOptions, "options")
+def screen(
+    initiator: str,
+    participants: tuple[str, ...],
+    reading: dict[str, Any],
+    participant_reading: dict[str, Any],
+    out: Path | None,
+    selection: str,
+    output: Path | None,
+    options: dict[str, Any],
+) -> Output:
+    """Select the features on which the label depends."""
+    from veilboost.simulation import party_names, simulated
+
+    validated(ScreenOptions, options)
+    check_name(selection, "a selection")
+    if "label" not in reading:
+        raise click.UsageError("Missing option '--label'.")
+    if output:
+        check_writable(output)
+    files = [initiator, *participants]
+    names = party_names(files)
+    training = sources(names, files, reading, participant_reading)
+    parameters = {"selection": selection, "options": options, "replace": True}
+    homes = nullcontext(str(out)) if out else TemporaryDirectory(prefix="veilboost-")
+    with homes as directory, simulated(Path(directory), names) as simulation:
+        with progress_bar() as show:
+            _add_training(simulation, training)
+            job = simulation.run("screen", "train", parameters, show)
+        result = simulation.result(job)
+        ranking, text = describe_ranking(simulation.initiator, selection, result, output)
+    data = {"job": job.id, "state": job.state, **result, **ranking, "parties": names}
+    return Output(data, f"{text}\n\n{costs(result)}")
+
+
+def _later_sources(
+    names: Sequence[str], files: Sequence[str], *readings: Mapping[str, Any]
+) -> "list[Source]":
+    if len(files) != len(names):
+        needed = ", ".join(names[1:]) or "nobody"
+        raise InputError(f"the model needs one --participant file for each of: {needed}")
+    return sources(names, files, *readings)
+
+
+def _add_training(simulation: "Simulation", training: "Sequence[Source]") -> None:
+    for name, added in zip(simulation.names, simulation.add("train", training), strict=True):
+        counts = "{rows_read:,} rows read, {rows_skipped:,} skipped".format(**added.info)
+        note(f"{name}: {counts}, {len(added.info['columns']):,} features")
 
 
 def _constrain(simulation: "Simulation", signs: dict[str, int], options: dict[str, Any]) -> None:

@@ -6,7 +6,8 @@ import click
 
 from veilboost.cli.flags import model_flags, operates, partner_flag
 from veilboost.cli.following import costs, detached, finished, follow, job_flags
-from veilboost.cli.output import Output, fields
+from veilboost.cli.output import Output, fields, note
+from veilboost.cli.reporting import baseline_flag
 from veilboost_common.training_options import TrainOptions
 
 if TYPE_CHECKING:
@@ -19,12 +20,14 @@ if TYPE_CHECKING:
 @job_flags
 @operates
 @click.option("--replace", is_flag=True, help="Train anew even if the model exists.")
+@click.option("--selection", metavar="NAME", help="Use only the features that `screen` selected.")
 @click.option("--validation", metavar="DATASET", help="This node's validation data set.")
 @partner_flag(
     "--validation-with",
     "validation_with",
     "A partner's validation data set. By default, the one that it trains on.",
 )
+@baseline_flag
 @model_flags(TrainOptions, "options")
 def train(
     client: "Client",
@@ -40,6 +43,8 @@ def train(
     spellings work too, such as --lambda, --eta and --min_child_weight.
     """
     job = client.submit("train", dataset, partners, parameters, request_id=request_id)
+    if job.state == "done":
+        note(f"Job {job.id} has already trained this model. To train anew, add --replace.")
     if detach:
         return detached(job)
     job = follow(client, job)

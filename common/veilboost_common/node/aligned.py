@@ -6,8 +6,10 @@ from veilboost_common.data.cache import Cache
 from veilboost_common.datasets.snapshot import Snapshot
 
 
-def aligned(snapshot: Snapshot, rows: Integers) -> AlignedTable:
-    return AlignedTable(snapshot, snapshot.info.uid, rows)
+def aligned(
+    snapshot: Snapshot, rows: Integers, selection: tuple[str, ...] | None = None
+) -> AlignedTable:
+    return AlignedTable(snapshot, snapshot.info.uid, rows, selection)
 
 
 def cache_of(snapshot: Snapshot) -> Cache:

@@ -12,6 +12,7 @@ from veilboost_common.datasets.options import DatasetOptions
 from veilboost_common.errors import InputError
 from veilboost_common.node.failures import NodeDown
 from veilboost_common.node.records import Status, plain, to_fields
+from veilboost_common.node.shelf import Shelf
 from veilboost_common.node.state import Node
 from veilboost_common.node.validation import validated
 from veilboost_common.wire import operator_pb2 as pb
@@ -103,17 +104,36 @@ class Operator(ABC):
         return pb.GetModelResponse(model=to_fields(self.node.models.get(request.name)))
 
     def DeleteModel(self, request: pb.DeleteModelRequest, context: Any) -> pb.DeleteModelResponse:
-        with self.node.store.transaction():
-            self.node.models.get(request.name)
-            self.node.check_unused("model", request.name)
-            self.node.models.delete(request.name)
+        self._delete(self.node.models, request.name)
         return pb.DeleteModelResponse()
+
+    def ListSelections(
+        self, request: pb.ListSelectionsRequest, context: Any
+    ) -> pb.ListSelectionsResponse:
+        return pb.ListSelectionsResponse(selections=map(to_fields, self.node.selections.labels()))
+
+    def GetSelection(
+        self, request: pb.GetSelectionRequest, context: Any
+    ) -> pb.GetSelectionResponse:
+        return pb.GetSelectionResponse(selection=to_fields(self.node.selections.get(request.name)))
+
+    def DeleteSelection(
+        self, request: pb.DeleteSelectionRequest, context: Any
+    ) -> pb.DeleteSelectionResponse:
+        self._delete(self.node.selections, request.name)
+        return pb.DeleteSelectionResponse()
 
     def ListDisclosures(
         self, request: pb.ListDisclosuresRequest, context: Any
     ) -> pb.ListDisclosuresResponse:
         entries = self.node.ledger.entries(request.job, request.partner, request.dataset)
         return pb.ListDisclosuresResponse(disclosures=map(to_fields, entries))
+
+    def _delete(self, shelf: Shelf, name: str) -> None:
+        with self.node.store.transaction():
+            shelf.get(name)
+            self.node.check_unused(shelf.kind, name)
+            shelf.delete(name)
 
     def _add(self, request: pb.AddDatasetRequest, source: str) -> Any:
         if not source:

@@ -24,6 +24,7 @@ class Node:
         self.ledger = Ledger(self.store)
         self.datasets = Registry(home, self.store, partial(self.check_unused, "data set"))
         self.models = Shelf(self.store, "model")
+        self.selections = Shelf(self.store, "selection")
         # Where metrics are served. None while the node is not serving.
         self.metrics_address: str | None = None
 

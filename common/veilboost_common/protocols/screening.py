@@ -4,10 +4,12 @@ Only the initiator sees a sum. The participant learns the rows tested, which gro
 the selection.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Container
+from contextlib import suppress
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from veilboost_common.arrays import Array, Flags, Integers
 from veilboost_common.data.aligned import AlignedTable
@@ -17,7 +19,13 @@ from veilboost_common.protocols.ot_setup import start_party
 from veilboost_common.protocols.stacked_product import StackedAnswerer, StackedAsker, StackedShape
 from veilboost_common.screening.distances import arrange, distance_norm, halve_groups, pair_count
 from veilboost_common.screening.labels import LARGEST_SCORE
-from veilboost_common.screening.scores import batch_spans, most_scores, score_batches, score_norm
+from veilboost_common.screening.scores import (
+    Progress,
+    batch_spans,
+    most_scores,
+    score_batches,
+    score_norm,
+)
 from veilboost_common.screening.significance import MAX_PEAK_CODE
 from veilboost_common.screening.sources import Source, Sums, on_rows
 from veilboost_common.screening_options import (
@@ -33,12 +41,30 @@ from veilboost_common.wire.screening_pb2 import ScreeningOffer, ScreeningTerms
 _FLAGS = Bulk("screening.flags", np.uint8)  # the sample, the groups that passed, or the selection
 _FEATURES = Bulk("screening.features", np.uint8)  # `sizes` and `has_missing` of `Sums`
 _NOTES = Bulk("screening.notes", np.uint32)  # `notes` of `Sums`, or the peak codes of groups
+_NAMES_SIZE = Bulk("screening.names_size", np.uint64)
+_NAMES = Bulk("screening.names", np.uint8)  # a JSON list
+_MAX_NAMES_BYTES = 256 << 20
+_TEXTS = TypeAdapter(list[str])
+
+
+class Consent(Protocol):
+    """The participant's say in a job. Any call may raise to end it."""
+
+    def admit(self, rows: int) -> None:
+        """Told the number of rows to be tested, before any work."""
+
+    def before_opening(self) -> None:
+        """Called once. Until then, a job that breaks off has disclosed no sum."""
+
+    def progress(self, done: int, total: int) -> None: ...
+
+    def release(self, feature: str) -> str:
+        """What the initiator may know the feature as. Empty for nothing."""
 
 
 class Answered(NamedTuple):
     names: list[str]  # by position
     selected: Flags
-    tested: Flags  # the features that had a test of their own
 
 
 def check_terms(terms: ScreeningTerms) -> None:
@@ -54,6 +80,10 @@ def check_terms(terms: ScreeningTerms) -> None:
 def sums_per_feature(terms: ScreeningTerms) -> int:
     """The most that a job opens. Halving a group of m takes fewer than 2 m tests."""
     return 2 if terms.method == "dcov" else most_scores(terms)
+
+
+def most_tested_rows(terms: ScreeningTerms) -> int:
+    return MAX_SAMPLE_ROWS if terms.method == "dcov" else MAX_ROWS
 
 
 def product_shape(terms: ScreeningTerms, rows: int, features: int) -> StackedShape:
@@ -81,15 +111,16 @@ class RemoteSource(Source):
         self._asker = StackedAsker(party, product_shape(terms, self._rows, self._features), vector)
         return self._features
 
-    def sums(self) -> Sums:
-        batches = []
+    def sums(self, progress: Progress) -> Sums:
+        described = np.empty((2, self._features), np.int64)
         for batch in batch_spans(self._features, self._rows):
-            sizes, has_missing = self._channel.receive_array(_FEATURES, 2, batch.stop - batch.start)
-            if sizes.max() > most_scores(self._terms):
+            described[:, batch] = self._channel.receive_array(_FEATURES, *described[:, batch].shape)
+            if described[0, batch].max() > most_scores(self._terms):
                 raise ProtocolError("the partner announced too many scores for a feature")
-            self._asker.expect(int(sizes.sum()))
-            batches.append((sizes, has_missing, self._receive_notes(int(sizes.sum()))))
-        return Sums.joined(batches, self._asker.open())
+            self._asker.expect(int(described[0, batch].sum()))
+            progress(batch.stop, self._features)
+        sizes, has_missing = described
+        return Sums(sizes, has_missing, self._receive_notes(int(sizes.sum())), self._asker.open())
 
     def measure(self, groups: list[slice]) -> tuple[Integers, Integers]:
         self._asker.expect(len(groups))
@@ -99,6 +130,17 @@ class RemoteSource(Source):
     def announce(self, flags: Flags) -> None:
         self._channel.send_array(_FLAGS, np.packbits(flags))
 
+    def released_names(self) -> list[str]:
+        """By position, and empty where withheld. They follow the selection."""
+        size = int(self._channel.receive_array(_NAMES_SIZE, 1)[0])
+        if size > _MAX_NAMES_BYTES:
+            raise ProtocolError("the partner's feature names are too long")
+        with suppress(ValidationError):
+            names = _TEXTS.validate_json(bytes(self._channel.receive_array(_NAMES, size)))
+            if len(names) == self._features:
+                return names
+        raise ProtocolError("the partner's screening.names message is malformed")
+
     def _receive_notes(self, count: int) -> Integers:
         notes = self._channel.receive_array(_NOTES, count).astype(np.int64)
         if notes.max(initial=0) > (self._rows if self._terms.method == "iv" else MAX_PEAK_CODE):
@@ -107,49 +149,67 @@ class RemoteSource(Source):
 
 
 def answer_screening(
-    channel: Channel, table: AlignedTable, terms: ScreeningTerms, admit: Callable[[int], None]
+    channel: Channel, table: AlignedTable, terms: ScreeningTerms, consent: Consent
 ) -> Answered:
-    """The participant's role. `admit` gets the number of rows to be tested, and may refuse."""
+    """The participant's role."""
     check_terms(terms)
     if terms.method == "dcov":
         table = on_rows(table, _receive_flags(channel, table.rows))
-    if not MIN_ROWS <= table.rows <= (MAX_SAMPLE_ROWS if terms.method == "dcov" else MAX_ROWS):
+    if not MIN_ROWS <= table.rows <= most_tested_rows(terms):
         raise ProtocolError("the partner asked to screen too few or too many rows")
-    admit(table.rows)
+    consent.admit(table.rows)
     channel.send(ScreeningOffer(features=len(table.features)))
     party = start_party(channel, is_initiator=False)
     answerer = StackedAnswerer(party, product_shape(terms, table.rows, len(table.features)))
     answer = _answer_groups if terms.method == "dcov" else _answer_sums
-    names, tested = answer(channel, answerer, table, terms)
-    return Answered(names, _receive_flags(channel, len(names)), tested)
+    names, tested = answer(channel, answerer, table, terms, consent)
+    selected = _receive_flags(channel, len(names))
+    released = [consent.release(name) if at in tested else "" for at, name in enumerate(names)]
+    payload = np.frombuffer(_TEXTS.dump_json(released), np.uint8)
+    channel.send_array(_NAMES_SIZE, np.array([len(payload)]))
+    channel.send_array(_NAMES, payload)
+    return Answered(names, selected)
 
 
 def _answer_sums(
-    channel: Channel, answerer: StackedAnswerer, table: AlignedTable, terms: ScreeningTerms
-) -> tuple[list[str], Flags]:
-    for batch in score_batches(table, terms):
+    channel: Channel,
+    answerer: StackedAnswerer,
+    table: AlignedTable,
+    terms: ScreeningTerms,
+    consent: Consent,
+) -> tuple[list[str], Container[int]]:
+    """The features by position, and the positions that had a test of their own."""
+    notes = [np.empty(0, np.int64)]
+    for batch in score_batches(table, terms, consent.progress):
         channel.send_array(_FEATURES, np.stack([batch.sizes, batch.has_missing]))
         answerer.multiply(len(batch.notes), batch.rows)
-        channel.send_array(_NOTES, batch.notes)
+        notes.append(batch.notes)
+    consent.before_opening()
+    channel.send_array(_NOTES, np.concatenate(notes))
     answerer.open()
-    return list(table.features), np.ones(len(table.features), np.bool_)
+    return list(table.features), range(len(table.features))
 
 
 def _answer_groups(
-    channel: Channel, answerer: StackedAnswerer, table: AlignedTable, terms: ScreeningTerms
-) -> tuple[list[str], Flags]:
+    channel: Channel,
+    answerer: StackedAnswerer,
+    table: AlignedTable,
+    terms: ScreeningTerms,
+    consent: Consent,
+) -> tuple[list[str], Container[int]]:
     names, points = arrange(table)
-    tested = np.zeros(len(names), np.bool_)
+    tested: set[int] = set()
 
     def passes(groups: list[slice]) -> Flags:
         peaks = np.empty(len(groups), np.int64)
         answerer.multiply(len(groups), lambda some: points.vectors(groups[some], peaks[some]))
         channel.send_array(_NOTES, peaks)
         answerer.open()
-        tested[[group.start for group in groups if group.stop - group.start == 1]] = True
+        tested.update(group.start for group in groups if group.stop - group.start == 1)
         return _receive_flags(channel, len(groups))
 
-    halve_groups(len(names), terms, passes)
+    consent.before_opening()
+    halve_groups(len(names), terms, passes, consent.progress)
     return names, tested
 
 

@@ -1,15 +1,17 @@
 """Puts a feature's rows into a few cells, without looking at any label."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from veilboost_common.arrays import Array, Bytes, Integers
 from veilboost_common.data.binning import bin_feature
-from veilboost_common.data.table import Table
+from veilboost_common.data.table import Kind, Table
 
 # A sum over fewer rows says too much about each of them.
 MIN_BIN_ROWS = 20
+_LEVELS_LISTED = 5
 
 
 class Cells(NamedTuple):
@@ -61,6 +63,36 @@ def evidence_cells(table: Table, name: str, bins: int) -> Cells:
         merged[merged > small] -= 1
     codes = cells.codes if len(counts) == len(merged) else merged[cells.codes]
     return Cells(codes, np.array(counts), has_missing)
+
+
+def describe_evidence_cells(table: Table, name: str, bins: int) -> list[str]:
+    """What each bin holds, in words for the feature's owner."""
+    codes, counts, _ = evidence_cells(table, name, bins)
+    kind = table.features[name]
+    if kind == "category":
+        slots, levels = table.categories(name)
+        values = np.where(slots < 0, np.nan, slots)
+    else:
+        values = table.numbers(name)
+
+    def describe(held: Array) -> str:
+        present = held[~np.isnan(held)]
+        if kind == "category":
+            found = np.unique(present).astype(int)
+            words = [levels[level] for level in found[:_LEVELS_LISTED]]
+            words += [f"{len(found) - _LEVELS_LISTED:,} more"] * (len(found) > _LEVELS_LISTED)
+        elif len(present):
+            ends = np.unique([present.min(), present.max()])
+            words = [" to ".join(_written(end, kind) for end in ends)]
+        else:
+            words = []
+        return ", ".join(words + ["(missing)"] * (len(present) < len(held)))
+
+    return [describe(values[codes == cell]) for cell in range(len(counts))]
+
+
+def _written(value: float, kind: Kind) -> str:
+    return str(np.datetime64(math.floor(value), "D")) if kind == "date" else f"{value:.7g}"
 
 
 def _commonest_categories(table: Table, name: str, bins: int) -> Cells:

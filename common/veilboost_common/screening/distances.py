@@ -10,6 +10,7 @@ from veilboost_common.arrays import Array, Flags, Integers, in_parallel, kernel,
 from veilboost_common.data.table import Table
 from veilboost_common.screening.labels import Label, doubled_ranks
 from veilboost_common.screening.rounding import HALF, round_along, to_fixed
+from veilboost_common.screening.scores import Progress
 from veilboost_common.screening.significance import peak_code
 from veilboost_common.wire.screening_pb2 import ScreeningTerms
 
@@ -17,6 +18,7 @@ from veilboost_common.wire.screening_pb2 import ScreeningTerms
 UNIT = 367_000
 _NEIGHBOURHOOD = 1024  # features among which correlated ones are sought
 _CORRELATED = 0.7
+_GROUPS_AT_ONCE = 128
 _LEAST_VARYING_ROWS = 20  # with fewer, sparse features correlate by chance
 
 
@@ -94,17 +96,20 @@ def arrange(table: Table) -> tuple[list[str], Points]:
 
 
 def halve_groups(
-    features: int, terms: ScreeningTerms, passes: Callable[[list[slice]], Flags]
+    features: int, terms: ScreeningTerms, passes: Callable[[list[slice]], Flags], progress: Progress
 ) -> None:
-    """Put each round's groups to `passes`. A single feature's test is its last."""
-    groups = spans(features, terms.group_size)
-    while groups:
-        passed, groups = zip(groups, passes(groups), strict=True), []
-        for group, goes_on in passed:
+    """Put groups to `passes`, some at a time. A single feature's test is its last."""
+    waiting, settled = spans(features, terms.group_size), 0
+    while waiting:
+        groups, waiting = waiting[:_GROUPS_AT_ONCE], waiting[_GROUPS_AT_ONCE:]
+        for group, goes_on in zip(groups, passes(groups), strict=True):
             size = group.stop - group.start
             if goes_on and size > 1:
                 parts = spans(size, (size + 1) // 2 if size > terms.min_group_size else 1)
-                groups += [slice(group.start + p.start, group.start + p.stop) for p in parts]
+                waiting += [slice(group.start + p.start, group.start + p.stop) for p in parts]
+            else:
+                settled += size
+        progress(settled, features)
 
 
 def _correlated_together(values: Array, is_text: Flags) -> Integers:

@@ -15,6 +15,7 @@ from veilboost_common.screening.methods import (
     evidence_findings,
     rank_findings,
 )
+from veilboost_common.screening.scores import Progress
 from veilboost_common.screening.significance import discoveries
 from veilboost_common.screening.sources import Source
 from veilboost_common.screening_options import ScreenOptions
@@ -41,7 +42,12 @@ def terms_of(options: ScreenOptions, selection: str = "") -> ScreeningTerms:
     return terms
 
 
-def screen(sources: Sequence[Source], label: Label, options: ScreenOptions) -> Outcome:
+def screen(
+    sources: Sequence[Source],
+    label: Label,
+    options: ScreenOptions,
+    progress: Progress = lambda done, total: None,
+) -> Outcome:
     terms, tested = terms_of(options), np.zeros(len(label.values), np.bool_)
     sample = rows_to_test(label, options)
     tested[sample], label = True, label.take(sample)
@@ -51,14 +57,20 @@ def screen(sources: Sequence[Source], label: Label, options: ScreenOptions) -> O
     else:
         vector = label.scores()
 
+    counts = dict.fromkeys(sources, (0, 0))
+
     def examine(source: Source) -> Findings:
+        def advance(done: int, total: int) -> None:
+            counts[source] = done, total
+            progress(*map(sum, zip(*counts.values(), strict=True)))
+
         features = source.start(terms, tested, vector)
+        advance(0, features)
         if options.method == "dcov":
-            return distance_findings(
-                source, features, terms, len(sample), peak, options.group_alpha
-            )
+            alpha = options.group_alpha
+            return distance_findings(source, features, terms, len(sample), peak, alpha, advance)
         judge = evidence_findings if options.method == "iv" else rank_findings
-        return judge(source.sums(), vector)
+        return judge(source.sums(advance), vector)
 
     with ThreadPoolExecutor(len(sources), thread_name_prefix="screening") as pool:
         findings = list(pool.map(examine, sources))

@@ -50,18 +50,23 @@ def doubled_ranks(values: Array) -> Integers:
     return (2 * counts.cumsum() - counts)[level]
 
 
-def rows_to_test(label: Label, options: ScreenOptions) -> Integers:
-    """All rows, or the sample of `dcov`. Refuses a label that allows no valid test."""
-    rows = len(label.values)
+def check_label(label: Label, options: ScreenOptions, where: str) -> None:
+    """Refuse a label that allows no valid test."""
     if label.kind != "binary" and options.method == "iv":
         raise InputError("--method iv needs a label of two values.")
     if label.kind != "binary" and options.sampling == "case-control":
         raise InputError("--sampling case-control needs a label of two values.")
     if label.kind == "classes" and options.method == "ranks":
         raise InputError("A label of more than two text classes has no ranks. Use --method dcov.")
+    _require_enough(label, where)
+
+
+def rows_to_test(label: Label, options: ScreenOptions) -> Integers:
+    """All rows, or the sample of `dcov`."""
+    rows = len(label.values)
     if rows > MAX_ROWS:
         raise InputError(f"Screening takes at most {MAX_ROWS:,} common rows; there are {rows:,}.")
-    _require_enough(label, "the common rows")
+    check_label(label, options, "the common rows")
     if options.method != "dcov":
         return np.arange(rows)
     if options.sampling == "blind":

@@ -10,7 +10,7 @@ from scipy import special
 from veilboost_common.arrays import Flags, Floats, Integers
 from veilboost_common.errors import ProtocolError
 from veilboost_common.screening.distances import UNIT, halve_groups
-from veilboost_common.screening.scores import SCORE_UNIT
+from veilboost_common.screening.scores import SCORE_UNIT, Progress
 from veilboost_common.screening.significance import (
     chi_square_tail,
     normal_point,
@@ -81,7 +81,13 @@ def evidence_findings(sums: Sums, labels: Integers) -> Findings:
 
 
 def distance_findings(
-    source: Source, features: int, terms: ScreeningTerms, rows: int, label_peak: int, alpha: float
+    source: Source,
+    features: int,
+    terms: ScreeningTerms,
+    rows: int,
+    label_peak: int,
+    alpha: float,
+    progress: Progress,
 ) -> Findings:
     """The statistic is the bias-corrected squared distance correlation."""
     statistics, p_values, rounds = np.full(features, np.nan), np.ones(features), []
@@ -103,7 +109,7 @@ def distance_findings(
         rounds.append(len(groups))
         return passed
 
-    halve_groups(features, terms, passes)
+    halve_groups(features, terms, passes, progress)
     return Findings(statistics, p_values, sum(rounds))
 
 

@@ -1,7 +1,7 @@
 """The rows that `ranks` and `iv` multiply with the labels: a few integer scores a feature."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -21,6 +21,9 @@ SCORE_UNIT = 32  # a score of 1; rounding then adds one part in 6,000 to its var
 _RANK_CELLS = 64
 _BATCH_CELLS = 1 << 25
 _FEATURES_A_TASK = 16
+
+# Told how many of a party's features are done, and of how many. It may raise to stop the job.
+Progress = Callable[[int, int], None]
 
 
 class Scored(NamedTuple):
@@ -73,7 +76,7 @@ def batch_spans(features: int, rows: int) -> list[slice]:
     return spans(features, min(max(_BATCH_CELLS // rows, 16), 4096))
 
 
-def score_batches(table: Table, terms: ScreeningTerms) -> Iterator[Batch]:
+def score_batches(table: Table, terms: ScreeningTerms, progress: Progress) -> Iterator[Batch]:
     def score(names: list[str]) -> list[Scored]:
         if terms.method == "iv":
             return [bin_indicators(table, name, terms.bins) for name in names]
@@ -84,6 +87,7 @@ def score_batches(table: Table, terms: ScreeningTerms) -> Iterator[Batch]:
         some = names[batch]
         parts = in_parallel(score, (some[task] for task in spans(len(some), _FEATURES_A_TASK)))
         yield Batch([feature for part in parts for feature in part])
+        progress(batch.stop, len(names))
 
 
 def rank_scores(table: Table, name: str) -> Scored:

@@ -9,7 +9,7 @@ import numpy as np
 from veilboost_common.arrays import Array, Flags, Integers, in_parallel, kernel, spans
 from veilboost_common.data.aligned import AlignedTable
 from veilboost_common.screening.distances import arrange
-from veilboost_common.screening.scores import Batch, score_batches
+from veilboost_common.screening.scores import Batch, Progress, score_batches
 from veilboost_common.wire.screening_pb2 import ScreeningTerms
 
 _ROWS_A_TASK = 16
@@ -19,17 +19,9 @@ class Sums(NamedTuple):
     """All that `ranks` or `iv` discloses. See `Scored`."""
 
     sizes: Integers  # scores of each feature
-    has_missing: Flags
+    has_missing: Array
     notes: Integers  # this and `values` have an entry for each score
     values: Integers
-
-    @classmethod
-    def joined(cls, batches: list[tuple[Array, Array, Array]], values: Integers) -> "Sums":
-        sizes, has_missing, notes = (
-            np.concatenate([np.empty(0, np.int64), *(batch[part] for batch in batches)])
-            for part in range(3)
-        )
-        return cls(sizes, has_missing > 0, notes, values)
 
 
 class Source(ABC):
@@ -40,7 +32,7 @@ class Source(ABC):
         """Fix the rows and the label's vector. Returns the number of features."""
 
     @abstractmethod
-    def sums(self) -> Sums: ...
+    def sums(self, progress: Progress) -> Sums: ...
 
     @abstractmethod
     def measure(self, groups: list[slice]) -> tuple[Integers, Integers]:
@@ -64,12 +56,12 @@ class LocalSource(Source):
             self.names, self._points = arrange(on_rows(self._table, tested))
         return len(self.names)
 
-    def sums(self) -> Sums:
-        batches, values = [], [np.empty(0, np.int64)]
-        for batch in score_batches(self._table, self._terms):
-            batches.append((batch.sizes, batch.has_missing, batch.notes))
-            values += self._multiply(batch)
-        return Sums.joined(batches, np.concatenate(values))
+    def sums(self, progress: Progress) -> Sums:
+        parts = [Sums(*[np.empty(0, np.int64)] * 4)]
+        for batch in score_batches(self._table, self._terms, progress):
+            values = np.concatenate([parts[0].values, *self._multiply(batch)])
+            parts.append(Sums(batch.sizes, batch.has_missing, batch.notes, values))
+        return Sums(*map(np.concatenate, zip(*parts, strict=True)))
 
     def measure(self, groups: list[slice]) -> tuple[Integers, Integers]:
         peaks = np.empty(len(groups), np.int64)

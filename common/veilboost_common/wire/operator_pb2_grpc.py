@@ -100,6 +100,26 @@ class OperatorStub:
                 request_serializer=veilboost__common_dot_wire_dot_operator__pb2.DeleteModelRequest.SerializeToString,
                 response_deserializer=veilboost__common_dot_wire_dot_operator__pb2.DeleteModelResponse.FromString,
                 _registered_method=True)
+        self.GetReport = channel.unary_unary(
+                '/veilboost.v1.Operator/GetReport',
+                request_serializer=veilboost__common_dot_wire_dot_operator__pb2.GetReportRequest.SerializeToString,
+                response_deserializer=veilboost__common_dot_wire_dot_operator__pb2.GetReportResponse.FromString,
+                _registered_method=True)
+        self.ListSelections = channel.unary_unary(
+                '/veilboost.v1.Operator/ListSelections',
+                request_serializer=veilboost__common_dot_wire_dot_operator__pb2.ListSelectionsRequest.SerializeToString,
+                response_deserializer=veilboost__common_dot_wire_dot_operator__pb2.ListSelectionsResponse.FromString,
+                _registered_method=True)
+        self.GetSelection = channel.unary_unary(
+                '/veilboost.v1.Operator/GetSelection',
+                request_serializer=veilboost__common_dot_wire_dot_operator__pb2.GetSelectionRequest.SerializeToString,
+                response_deserializer=veilboost__common_dot_wire_dot_operator__pb2.GetSelectionResponse.FromString,
+                _registered_method=True)
+        self.DeleteSelection = channel.unary_unary(
+                '/veilboost.v1.Operator/DeleteSelection',
+                request_serializer=veilboost__common_dot_wire_dot_operator__pb2.DeleteSelectionRequest.SerializeToString,
+                response_deserializer=veilboost__common_dot_wire_dot_operator__pb2.DeleteSelectionResponse.FromString,
+                _registered_method=True)
         self.ListDisclosures = channel.unary_unary(
                 '/veilboost.v1.Operator/ListDisclosures',
                 request_serializer=veilboost__common_dot_wire_dot_operator__pb2.ListDisclosuresRequest.SerializeToString,
@@ -197,6 +217,34 @@ class OperatorServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetReport(self, request, context):
+        """Made from what the node has stored. To judge a model on a labelled data set, first run a
+        "predict" job with the parameter `test`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSelections(self, request, context):
+        """A selection is described as a model is. At a participant it is named "PARTNER:NAME".
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetSelection(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteSelection(self, request, context):
+        """Deletes this node's part only. Refused while a job uses the selection.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListDisclosures(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -270,6 +318,26 @@ def add_OperatorServicer_to_server(servicer, server):
                     servicer.DeleteModel,
                     request_deserializer=veilboost__common_dot_wire_dot_operator__pb2.DeleteModelRequest.FromString,
                     response_serializer=veilboost__common_dot_wire_dot_operator__pb2.DeleteModelResponse.SerializeToString,
+            ),
+            'GetReport': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetReport,
+                    request_deserializer=veilboost__common_dot_wire_dot_operator__pb2.GetReportRequest.FromString,
+                    response_serializer=veilboost__common_dot_wire_dot_operator__pb2.GetReportResponse.SerializeToString,
+            ),
+            'ListSelections': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSelections,
+                    request_deserializer=veilboost__common_dot_wire_dot_operator__pb2.ListSelectionsRequest.FromString,
+                    response_serializer=veilboost__common_dot_wire_dot_operator__pb2.ListSelectionsResponse.SerializeToString,
+            ),
+            'GetSelection': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetSelection,
+                    request_deserializer=veilboost__common_dot_wire_dot_operator__pb2.GetSelectionRequest.FromString,
+                    response_serializer=veilboost__common_dot_wire_dot_operator__pb2.GetSelectionResponse.SerializeToString,
+            ),
+            'DeleteSelection': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteSelection,
+                    request_deserializer=veilboost__common_dot_wire_dot_operator__pb2.DeleteSelectionRequest.FromString,
+                    response_serializer=veilboost__common_dot_wire_dot_operator__pb2.DeleteSelectionResponse.SerializeToString,
             ),
             'ListDisclosures': grpc.unary_unary_rpc_method_handler(
                     servicer.ListDisclosures,
@@ -640,6 +708,114 @@ class Operator:
             _registered_method=True)
 
     @staticmethod
+    def GetReport(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilboost.v1.Operator/GetReport',
+            veilboost__common_dot_wire_dot_operator__pb2.GetReportRequest.SerializeToString,
+            veilboost__common_dot_wire_dot_operator__pb2.GetReportResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSelections(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilboost.v1.Operator/ListSelections',
+            veilboost__common_dot_wire_dot_operator__pb2.ListSelectionsRequest.SerializeToString,
+            veilboost__common_dot_wire_dot_operator__pb2.ListSelectionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSelection(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilboost.v1.Operator/GetSelection',
+            veilboost__common_dot_wire_dot_operator__pb2.GetSelectionRequest.SerializeToString,
+            veilboost__common_dot_wire_dot_operator__pb2.GetSelectionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteSelection(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilboost.v1.Operator/DeleteSelection',
+            veilboost__common_dot_wire_dot_operator__pb2.DeleteSelectionRequest.SerializeToString,
+            veilboost__common_dot_wire_dot_operator__pb2.DeleteSelectionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ListDisclosures(request,
             target,
             options=(),
@@ -692,6 +868,11 @@ class QueueStub:
                 request_serializer=veilboost__common_dot_wire_dot_operator__pb2.ReadOutputRequest.SerializeToString,
                 response_deserializer=veilboost__common_dot_wire_dot_operator__pb2.ReadOutputResponse.FromString,
                 _registered_method=True)
+        self.ReadRanking = channel.unary_stream(
+                '/veilboost.v1.Queue/ReadRanking',
+                request_serializer=veilboost__common_dot_wire_dot_operator__pb2.ReadRankingRequest.SerializeToString,
+                response_deserializer=veilboost__common_dot_wire_dot_operator__pb2.ReadRankingResponse.FromString,
+                _registered_method=True)
 
 
 class QueueServicer:
@@ -718,6 +899,13 @@ class QueueServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReadRanking(self, request, context):
+        """A stored selection's ranked table, in the same form.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_QueueServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -735,6 +923,11 @@ def add_QueueServicer_to_server(servicer, server):
                     servicer.ReadOutput,
                     request_deserializer=veilboost__common_dot_wire_dot_operator__pb2.ReadOutputRequest.FromString,
                     response_serializer=veilboost__common_dot_wire_dot_operator__pb2.ReadOutputResponse.SerializeToString,
+            ),
+            'ReadRanking': grpc.unary_stream_rpc_method_handler(
+                    servicer.ReadRanking,
+                    request_deserializer=veilboost__common_dot_wire_dot_operator__pb2.ReadRankingRequest.FromString,
+                    response_serializer=veilboost__common_dot_wire_dot_operator__pb2.ReadRankingResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -819,6 +1012,33 @@ class Queue:
             '/veilboost.v1.Queue/ReadOutput',
             veilboost__common_dot_wire_dot_operator__pb2.ReadOutputRequest.SerializeToString,
             veilboost__common_dot_wire_dot_operator__pb2.ReadOutputResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadRanking(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/veilboost.v1.Queue/ReadRanking',
+            veilboost__common_dot_wire_dot_operator__pb2.ReadRankingRequest.SerializeToString,
+            veilboost__common_dot_wire_dot_operator__pb2.ReadRankingResponse.FromString,
             options,
             channel_credentials,
             insecure,

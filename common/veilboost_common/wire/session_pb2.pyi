@@ -172,6 +172,7 @@ class TrainingTerms(_message.Message):
     DEPTH_FIELD_NUMBER: _builtins.int
     SPLIT_SEARCH_FIELD_NUMBER: _builtins.int
     CONTINUES_FIELD_NUMBER: _builtins.int
+    SELECTION_FIELD_NUMBER: _builtins.int
     first_tree: _builtins.int
     """Trees that both parties already hold, and the most that the model may end with."""
     trees: _builtins.int
@@ -179,6 +180,8 @@ class TrainingTerms(_message.Message):
     split_search: _builtins.str
     continues: _builtins.str
     """The job whose model this one adds trees to. Empty for a new model."""
+    selection: _builtins.str
+    """The job whose selection limits the features. Empty for all of them."""
     def __init__(
         self,
         *,
@@ -187,10 +190,11 @@ class TrainingTerms(_message.Message):
         depth: _builtins.int = ...,
         split_search: _builtins.str = ...,
         continues: _builtins.str = ...,
+        selection: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["continues", b"continues", "depth", b"depth", "first_tree", b"first_tree", "split_search", b"split_search", "trees", b"trees"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["continues", b"continues", "depth", b"depth", "first_tree", b"first_tree", "selection", b"selection", "split_search", b"split_search", "trees", b"trees"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,5 +1,6 @@
 """The initiator's answers to its operator."""
 
+import io
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -66,6 +67,30 @@ class InitiatorOperator(Operator):
         with path.open("rb") as file:
             for piece in iter(partial(file.read, PIECE_BYTES), b""):
                 yield pb.ReadOutputResponse(parquet=piece)
+
+    def ReadRanking(
+        self, request: pb.ReadRankingRequest, context: Any
+    ) -> Iterator[pb.ReadRankingResponse]:
+        # Imported here so that the operator's other calls need not load the engine.
+        from veilboost_initiator.selection import stored_selection
+
+        file = io.BytesIO()
+        stored_selection(self.node, request.selection).table().write_parquet(file)
+        file.seek(0)
+        for piece in iter(partial(file.read, PIECE_BYTES), b""):
+            yield pb.ReadRankingResponse(parquet=piece)
+
+    def GetReport(self, request: pb.GetReportRequest, context: Any) -> pb.GetReportResponse:
+        from veilboost_initiator.node.reporting import model_report
+
+        return pb.GetReportResponse(**to_fields(model_report(self.node, request.model)))
+
+    def DeleteModel(self, request: pb.DeleteModelRequest, context: Any) -> pb.DeleteModelResponse:
+        from veilboost_initiator.report.evidence import sweep_evidence
+
+        response = super().DeleteModel(request, context)
+        sweep_evidence(self.node)
+        return response
 
     def _serving_queue(self) -> "Queue":
         if self._queue is None:

@@ -111,7 +111,7 @@ class Queue:
         snapshot = node.datasets.open(job.dataset)
         plan = kind.plan(node, job, kind.parameters.model_validate(job.parameters))
         datasets = [job.dataset, *plan.datasets]
-        size = planned_bytes(snapshot.rows, 0, len(snapshot.features) * plan.reads_features)
+        size = planned_bytes(snapshot.rows, 0, min(len(snapshot.features), plan.features))
         try:
             self._capacity.check(size)
         except PolicyRefusal as refusal:

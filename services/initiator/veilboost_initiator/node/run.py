@@ -1,5 +1,6 @@
 """What a kind of job is given to work with: its data, its partners, and ways to report."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -8,7 +9,7 @@ import polars as pl
 from google.protobuf.message import Message
 
 from veilboost_common.arrays import Integers
-from veilboost_common.datasets.limits import MAX_ROWS
+from veilboost_common.datasets.limits import MAX_COLUMNS, MAX_ROWS
 from veilboost_common.datasets.snapshot import Snapshot
 from veilboost_common.errors import InputError, PolicyRefusal, ProtocolError, VeilboostError
 from veilboost_common.node import ledger
@@ -36,8 +37,8 @@ class Plan:
     # The kind and name of what it will put on a shelf. Only one job at a time may make it.
     product: tuple[str, str] | None = None
     replace: bool = False
-    # Whether it holds the data set's features in memory.
-    reads_features: bool = True
+    # The most features that it holds in memory at once.
+    features: int = MAX_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Run:
         self.meter = Meter()
         self.links: list[Link] = []
         self.interruption: VeilboostError | None = None
+        self.interrupted = threading.Event()
         # The furthest that any attempt has counted, by which the queue tells progress.
         self.furthest = 0
         self._pairs: Sequence[Pair] = ()
@@ -180,6 +182,7 @@ class Run:
     def interrupt(self, reason: VeilboostError) -> None:
         """From any thread."""
         self.interruption = self.interruption or reason
+        self.interrupted.set()
         for channel in self.channels:
             channel.interrupt(reason)
 

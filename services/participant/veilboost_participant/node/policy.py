@@ -24,7 +24,8 @@ class Policy(BaseModel):
         50_000_000, ge=0, description="The most rows scored in any 24 hours."
     )
     feature_release: Literal["none", "alias", "name"] = Field(
-        "none", description="What the partner learns of the feature that each split uses."
+        "none",
+        description="What the partner learns of the features that it screens or that splits use.",
     )
     allow_open: bool = Field(
         False, description="Allow --split-search open, which shows the partner per-bin sums."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from veilboost_common.arrays import Integers
-from veilboost_common.datasets.limits import MAX_ROWS
+from veilboost_common.datasets.limits import MAX_COLUMNS, MAX_ROWS
 from veilboost_common.datasets.snapshot import Snapshot
 from veilboost_common.errors import PolicyRefusal, ProtocolError
 from veilboost_common.node import ledger
@@ -77,12 +77,13 @@ class Session:
         return min(held.partner_ids, held.snapshot.rows)
 
     def accept(
-        self, *, uses: Sequence[str] = (), releases: Sequence[str] = (), reads_features: bool = True
+        self, *, uses: Sequence[str] = (), releases: Sequence[str] = (), features: int = MAX_COLUMNS
     ) -> None:
-        """`uses` are further resources that must stay until the session ends."""
+        """`uses` are further resources that must stay until the session ends, and `features` is
+        the most that it holds in memory at once."""
         size = sum(
             planned_bytes(
-                held.snapshot.rows, held.partner_ids, len(held.snapshot.features) * reads_features
+                held.snapshot.rows, held.partner_ids, min(len(held.snapshot.features), features)
             )
             for held in self.holdings
         )
@@ -126,7 +127,8 @@ class Session:
         if budget == "max_rows_scored_per_day":
             need = f"the job may score {amount:,} rows"
         else:
-            left, need = left * rows, f"the job may open {amount:,} sums a bin on {rows:,} rows"
+            each = "bin" if budget == "open_budget" else "feature"
+            left, need = left * rows, f"the job may open {amount:,} sums a {each} on {rows:,} rows"
         left = max(math.floor(left + 1e-6), 0)
         if amount > left:
             raise refusal(budget, limit, f"{need}, and {left:,} are left")

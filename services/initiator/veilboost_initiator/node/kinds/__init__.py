@@ -2,7 +2,12 @@
 
 from typing import Any
 
-from veilboost_initiator.node.kinds import align, predict, train
+from veilboost_initiator.node.kinds import align, predict, screen, train
 from veilboost_initiator.node.run import Kind
 
-KINDS: dict[str, Kind[Any]] = {"align": align.KIND, "train": train.KIND, "predict": predict.KIND}
+KINDS: dict[str, Kind[Any]] = {
+    "align": align.KIND,
+    "screen": screen.KIND,
+    "train": train.KIND,
+    "predict": predict.KIND,
+}

@@ -14,7 +14,7 @@ from veilboost_initiator.node.run import Kind, Plan, Run
 def plan(node: Node, job: Job, parameters: AlignParameters) -> Plan:
     if not job.partners:
         raise InputError("aligning needs a partner: give --with PARTNER:DATASET")
-    return Plan(reads_features=False)
+    return Plan(features=0)
 
 
 def run(run: Run, parameters: AlignParameters) -> dict[str, Any]:

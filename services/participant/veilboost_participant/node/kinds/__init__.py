@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from veilboost_participant.node.kinds import align, predict, train
+from veilboost_participant.node.kinds import align, predict, screen, train
 from veilboost_participant.node.session import Session
 
 KINDS: dict[str, Callable[[Session], dict[str, Any]]] = {
     "align": align.run,
+    "screen": screen.run,
     "train": train.run,
     "predict": predict.run,
 }

@@ -7,7 +7,7 @@ from veilboost_participant.node.session import Session
 
 def run(session: Session) -> dict[str, Any]:
     session.check_enough_rows(session.holdings[0].partner_ids)
-    session.accept(reads_features=False)
+    session.accept(features=0)
     rows = len(session.align())
     session.check_enough_rows(rows)
     session.clear()

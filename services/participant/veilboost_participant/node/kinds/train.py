@@ -3,7 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from veilboost_common.crypto.randomness import derive_key
+from google.protobuf.message import Message
+
 from veilboost_common.data.aligned import AlignedTable
 from veilboost_common.errors import ProtocolError
 from veilboost_common.node import ledger, metrics
@@ -11,14 +12,15 @@ from veilboost_common.node.aligned import aligned, cache_of
 from veilboost_common.node.state import resource
 from veilboost_common.training_options import MAX_DEPTH
 from veilboost_common.wire.session_pb2 import TrainingTerms
-from veilboost_common.wire.training_pb2 import TrainingPlan
+from veilboost_common.wire.training_pb2 import FeatureSampling, TrainingPlan
 from veilboost_participant.node.kinds.predict import align_for_scoring, check_columns
+from veilboost_participant.node.kinds.screen import selected_features
+from veilboost_participant.node.release import Release
 from veilboost_participant.node.session import Session, refusal
 from veilboost_participant.share import Share
 from veilboost_participant.training import Grant, serve_training
 
 _VALIDATION = 1
-_RELEASES = {"none": [], "alias": [ledger.FEATURE_ALIASES], "name": [ledger.FEATURE_NAMES]}
 
 
 def run(session: Session) -> dict[str, Any]:
@@ -26,13 +28,16 @@ def run(session: Session) -> dict[str, Any]:
     training = _Training(session)
     training.check(terms, session.most_rows())
     share = _starting_share(session, terms)
+    features = selected_features(session, terms.selection)
     for column in session.policy().monotone:
         session.snapshot.resolve(column)
     if validates := len(session.holdings) > _VALIDATION:
-        _check_validation(session)
-    session.accept(uses=[resource("model", session.job)], releases=training.releases)
+        _check_validation(session, features)
+    session.accept(
+        uses=[resource("model", session.job)], releases=training.releases, features=len(features)
+    )
 
-    table = aligned(session.snapshot, session.align())
+    table = aligned(session.snapshot, session.align(), features)
     training.rows = table.rows
     training.check(terms, table.rows)
     session.clear()
@@ -40,6 +45,7 @@ def run(session: Session) -> dict[str, Any]:
 
     session.meter.begin("prepare")
     session.step("preparing")
+    session.channel.observer = training.observe
     grant = Grant(training.begin, training.before_opening, training.release, training.monotone)
     cache = cache_of(session.snapshot)
     share = serve_training(session.channel, table, share, grant, cache, training.save, validation)
@@ -55,12 +61,12 @@ def _starting_share(session: Session, terms: TrainingTerms) -> Share:
     return session.load(models, source, Share).model_copy(update={"run": session.job})
 
 
-def _check_validation(session: Session) -> None:
+def _check_validation(session: Session, features: tuple[str, ...]) -> None:
     """Validating is scoring."""
     operations = session.policy(_VALIDATION).operations
     if "predict" not in operations:
         raise refusal("operations", ",".join(operations), "a validation set needs predict too")
-    check_columns(session.holdings[_VALIDATION].snapshot, session.snapshot.features)
+    check_columns(session.holdings[_VALIDATION].snapshot, features)
     rows = session.most_rows(_VALIDATION)
     session.check_budget("max_rows_scored_per_day", rows, rows, _VALIDATION)
 
@@ -71,10 +77,9 @@ class _Training:
     def __init__(self, session: Session) -> None:
         self._session, self.rows, self._planned, self._saved = session, 0, 0, 0
         policy = session.policy()
-        self._release, self.monotone = policy.feature_release, policy.monotone
-        chosen = _RELEASES[self._release] + [ledger.MONOTONE_SIDES] * bool(self.monotone)
+        self.release, self.monotone = Release(session), policy.monotone
+        chosen = self.release.subjects + [ledger.MONOTONE_SIDES] * bool(self.monotone)
         self.releases = [subject.name for subject in chosen]
-        self._secret = session.node.home.credential("node").key
 
     def check(self, terms: TrainingTerms | TrainingPlan, rows: int) -> None:
         session, policy = self._session, self._session.policy()
@@ -96,16 +101,13 @@ class _Training:
         subjects = ledger.training_subjects(plan.split_search, self.releases)
         self._session.enter(*subjects, rows=self.rows)
 
+    def observe(self, message: Message) -> None:
+        if isinstance(message, FeatureSampling):  # the last message of preparing
+            self._session.meter.begin("trees")
+
     def before_opening(self, sums: int) -> None:
         self._check_open()
         self._session.spend("open_budget", sums, self.rows)
-
-    def release(self, feature: str) -> str:
-        if self._release == "alias":
-            # Keyed, so that an alias is the same in every model and says nothing of the name.
-            digest = derive_key("feature alias", self._secret, self._session.partner.name, feature)
-            return f"feature-{digest.hex()[:10]}"
-        return feature if self._release == "name" else ""
 
     def save(self, share: Share) -> None:
         trees = len(share.trees)
@@ -116,17 +118,15 @@ class _Training:
 
     def store(self, share: Share, *, complete: bool) -> None:
         session = self._session
-        splits = Counter(rule.feature for tree in share.trees for rule in tree.values())
-        summary = {
-            "dataset": session.holdings[0].account.dataset,
-            "rows": self.rows,
-            "trees": len(share.trees),
-            "splits": splits,
-            "released_as": {name: known for name in splits if (known := self.release(name))},
-        }
-        owner = session.partner.name
+        dataset = session.holdings[0].account.dataset
+        summary: dict[str, Any] = {"dataset": dataset, "rows": self.rows, "trees": len(share.trees)}
+        if complete:
+            splits = Counter(rule.feature for tree in share.trees for rule in tree.values())
+            released = {name: known for name in splits if (known := self.release(name))}
+            summary |= {"splits": splits, "released_as": released}
+        job, owner = session.job, session.partner.name
         session.node.models.put(
-            session.job, session.job, share, summary, complete=complete, owner=owner
+            job, job, share, summary, complete=complete, owner=owner, growing="trees"
         )
 
     def _check_open(self) -> None:
