@@ -14,6 +14,7 @@ import grpc
 import numpy as np
 
 from veilboost_common.node.home import Home
+from veilboost_common.node.process import prepare_process
 from veilboost_common.node.settings import NodeSettings
 from veilboost_common.node.streams import AnsweredChannel, DialledChannel
 from veilboost_common.node.transport import server_credentials, server_options
@@ -45,6 +46,7 @@ class Echo(PeerServicer):
 
 
 def serve(path, ready):
+    prepare_process()
     home = Home(path)
     server = grpc.server(ThreadPoolExecutor(2), options=server_options(30))
     add_PeerServicer_to_server(Echo(), server)
@@ -75,6 +77,7 @@ def measure(channel):
 
 
 def main(folder):
+    prepare_process()
     with socket.create_server(("127.0.0.1", 0)) as probe:
         listen = f"127.0.0.1:{probe.getsockname()[1]}"
     near, far = (

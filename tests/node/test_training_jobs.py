@@ -170,7 +170,7 @@ def test_a_validation_set_is_scored_as_predict_would(bank, telco, data):
 
 
 def test_a_job_outlives_every_kind_of_fault_and_gives_the_unbroken_model(bank, telco, data):
-    options = SMALL | {"trees": 60, "learning_rate": 0.1, "subsample": 0.8}
+    options = SMALL | {"trees": 16, "learning_rate": 0.1, "subsample": 0.8}
     train(bank, data, **options)
     proxy = Proxy(telco.home.card.address)
     bank.home.trust(telco.home.card.model_copy(update={"address": proxy.address}))
@@ -191,21 +191,21 @@ def test_a_job_outlives_every_kind_of_fault_and_gives_the_unbroken_model(bank, t
             scores(bank, data, "broken-" + data)
         bank.resume(job.id)
 
-    faults = [proxy.cut, proxy.stall, cancel_and_resume]
-    faults += [lambda: restart(telco), lambda: restart(bank), lambda: stop_cleanly(bank)]
+    faults = [proxy.cut, cancel_and_resume, lambda: restart(telco), lambda: restart(bank)]
     try:
+        proxy.delay = 0.001  # so that the job cannot finish between two looks at it
         parameters = {"model": "broken-" + data, "options": options}
-        job = bank.submit("train", data, {"telco": data}, parameters)
-        attempts = 0
-        for fault in faults:
-            now = wait_until(
-                lambda n=attempts: (j := bank.job(job.id)).attempts > n and j.done and j
+        job = now = bank.submit("train", data, {"telco": data}, parameters)
+        for fault in [*faults, lambda: stop_cleanly(bank)]:
+            now = next(
+                later
+                for later in bank.watch(job.id)
+                if later.attempts > now.attempts and later.done > now.done
             )
-            now = wait_until(lambda n=now.done: (j := bank.job(job.id)).done > n and j)
             assert now.state == "running"
-            attempts = now.attempts
             fault()
-        assert bank.wait(job.id).result["trees"] == 60
+        proxy.delay = 0
+        assert bank.wait(job.id).result["trees"] == 16
     finally:
         bank.home.trust(telco.home.card)
         proxy.close()

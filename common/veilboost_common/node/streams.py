@@ -17,7 +17,7 @@ from veilboost_common.node.failures import NotTrusted, kind_of
 from veilboost_common.node.home import Home
 from veilboost_common.node.identity import Card
 from veilboost_common.node.transport import dial
-from veilboost_common.protocols.channel import IN_FLIGHT_BYTES, Channel
+from veilboost_common.protocols.channel import IN_FLIGHT_BYTES, Channel, M
 from veilboost_common.wire.peer_pb2 import Frame
 from veilboost_common.wire.peer_pb2_grpc import PeerStub
 
@@ -37,6 +37,19 @@ class StreamChannel(Channel):
         self._room = threading.Event()
         self._closed = False
         self.interruption: VeilboostError | None = None
+        # Sees each message before it is sent or used, for the ledger and the meter.
+        self.observer: Callable[[Message], None] | None = None
+
+    def send(self, message: Message) -> None:
+        if self.observer:
+            self.observer(message)
+        super().send(message)
+
+    def receive(self, expected: type[M]) -> M:
+        message = super().receive(expected)
+        if self.observer:
+            self.observer(message)
+        return message
 
     def write(self, frame: Frame) -> None:
         while self._is_full():
@@ -118,8 +131,6 @@ class DialledChannel(StreamChannel):
     def __init__(self, home: Home, partner: Card) -> None:
         super().__init__()
         self._partner = partner
-        # Lets a job enter in the ledger what a message of the engine's is about to ask for.
-        self.before_sending: Callable[[Message], None] = lambda message: None
         self._connection = dial(
             partner.address,
             partner.certificate.encode(),
@@ -130,15 +141,12 @@ class DialledChannel(StreamChannel):
         if not self._call.add_callback(self.close_outbox):
             self.close_outbox()
 
-    def send(self, message: Message) -> None:
-        self.before_sending(message)
-        super().send(message)
-
     def interrupt(self, reason: VeilboostError) -> None:
         super().interrupt(reason)
         self._call.cancel()
 
     def close(self) -> None:
+        self.observer = None
         self.close_outbox()
         self._connection.close()
 

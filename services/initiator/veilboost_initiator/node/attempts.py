@@ -13,7 +13,7 @@ from veilboost_initiator.node.run import Run
 # A partner that has never answered is probably misconfigured, and the user should hear so soon.
 # It may also have been started a moment ago.
 FIRST_CONTACT_SECONDS = 5.0
-_PAUSE_SECONDS = 0.5
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 5.0
 
 
 class Stopping(VeilboostError):
@@ -48,7 +48,7 @@ def _attempt_until_done(run: Run) -> dict[str, Any]:
     kind = KINDS[job.kind]
     parameters = kind.parameters.model_validate(job.parameters)
     jobs.update(job.id, state="running", error="")
-    lost_at, lost_in = None, ""
+    lost_at, lost_in, pause = None, "", _FIRST_PAUSE_SECONDS
     while True:
         furthest = run.furthest
         jobs.update(job.id, attempts=jobs.get(job.id).attempts + 1)
@@ -63,7 +63,8 @@ def _attempt_until_done(run: Run) -> dict[str, Any]:
             # Only progress restarts the clock: a partner may crash at the same point each time.
             if lost_at is None or run.furthest > furthest or isinstance(error, Busy):
                 lost_at, lost_in = time.monotonic(), step
-            if not isinstance(error, Busy) and time.monotonic() - lost_at >= _patience(run):
+            left = lost_at + _patience(run) - time.monotonic()
+            if left <= 0 and not isinstance(error, Busy):
                 jobs.progress(job.id, lost_in)
                 raise
             if jobs.get(job.id).state != "retrying":
@@ -73,7 +74,9 @@ def _attempt_until_done(run: Run) -> dict[str, Any]:
             run.disconnect()
         metrics.RETRIES.inc()
         run.meter.begin("waiting")
-        time.sleep(_PAUSE_SECONDS)
+        pause = _FIRST_PAUSE_SECONDS if run.furthest > furthest else pause * 1.3
+        pause = min(pause, _LONGEST_PAUSE_SECONDS)
+        run.interrupted.wait(min(pause, max(left, _FIRST_PAUSE_SECONDS)))
 
 
 def _patience(run: Run) -> float:

@@ -77,6 +77,7 @@ class Peer:
                 outcome.set_exception(_for_partner(explained(error)))
             finally:
                 channel.close_outbox()
+                channel.observer = None  # a cycle, which would keep the job's data open
 
         threading.Thread(target=work, name="session", daemon=True).start()
         yield from channel.outgoing()
