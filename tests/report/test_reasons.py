@@ -31,6 +31,7 @@ def trained_alone(classes=2, **options):
     )
     labels = np.digitize(signal, np.linspace(-1, 1, classes - 1)) if classes else 1e6 * signal
     objective = "softmax" if classes > 2 else None
+    columns["x0"][::9] = np.nan  # which C4.5 shares among branches
     model = blank_model(labels, 0, objective=objective, **options)
     fit, _ = train_twin(model, [table_of(columns)], labels.astype(float))
     return model, columns, fit
@@ -66,6 +67,9 @@ def test_contributions_equal_those_of_xgboost():
         (2, {"trees": 4, "learner": "forest"}),
         (2, {"learner": "cart"}),
         (2, {"trees": 2, "gamma": 1e9}),
+        (3, {"learner": "cart", "split_search": "open"}),
+        (3, {"learner": "id3", "split_search": "open", "bins": 4}),
+        (2, {"learner": "c45", "split_search": "open", "confidence": 1}),
     ],
 )
 def test_reasons_and_the_rest_sum_exactly_to_the_margin(classes, options, monkeypatch):

@@ -68,7 +68,7 @@ def model_page(dossier: Dossier) -> Report:
         by_party=by_party,
         by_feature=by_feature,
         learning=learning_curve(model, dossier.baseline, alone),
-        drawn=[(tree, draw(model, tree)) for tree in model.trees[:_DRAWN_TREES]],
+        drawn=[(tree, draw(tree)) for tree in model.trees[:_DRAWN_TREES]],
         drift=_drift(dossier.batches[0]) if dossier.batches else None,
         frame=charts,
     )

@@ -98,7 +98,7 @@ def calibration(
     x, y = [band.predicted for band in bands], [band.observed for band in bands]
     lows, highs = zip(*(band.interval for band in bands), strict=True)
     across, up = (axis(name, x, lows, highs, percent=percent) for name in (predicted, observed))
-    caption = "Each point is a decile, with its 95% interval. On the diagonal, scores come true."
+    caption = "Deciles with 95% intervals. On the diagonal, scores come true."
     chart = Chart(title, caption, across, up)
     chart.guide([across.low, across.high], [across.low, across.high], "Perfect")
     chart.whiskers(x, lows, highs, "model")

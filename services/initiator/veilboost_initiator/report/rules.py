@@ -55,5 +55,4 @@ def _value(number: float, kind: str) -> str:
     if kind == "date":
         moment = np.datetime64(round(number * _DAY_SECONDS), "s")
         return str(np.datetime_as_string(moment, "auto")).replace("T", " ")
-    # Splits compare in single precision, so its shortest form is the exact threshold.
-    return np.format_float_positional(np.float32(number), trim="-").replace("-", "−")
+    return f"{number:z,.{6 if abs(number) < 1e5 else 9}g}".replace("-", "−")

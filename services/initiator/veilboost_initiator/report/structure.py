@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from veilboost_initiator.model import Model, Node, Tree
-from veilboost_initiator.reasons import feature_label
 from veilboost_initiator.report.charts import Chart, Shape, axis
 from veilboost_initiator.report.regression import LOSS_NAMES
 from veilboost_initiator.report.rules import describe_children
@@ -73,18 +72,13 @@ def learning_curve(model: Model, baseline: Model | None, baseline_label: str) ->
 class Drawn:
     node: Node
     side: str  # which rows come here from the parent
-    label: str
     children: list["Drawn"] = field(default_factory=list)
 
 
-def draw(model: Model, tree: Tree) -> Drawn:
+def draw(tree: Tree) -> Drawn:
     """The top of the tree, level by level for as long as it fits a page."""
     nodes = {node.number: node for node in tree.nodes}
-
-    def box(node: Node, side: str) -> Drawn:
-        return Drawn(node, side, feature_label(model, node))
-
-    root, room = box(tree.nodes[0], ""), _DRAWN_NODES - 1
+    root, room = Drawn(tree.nodes[0], ""), _DRAWN_NODES - 1
     waiting = deque([(root, 0)])
     while waiting:
         drawn, level = waiting.popleft()
@@ -92,7 +86,7 @@ def draw(model: Model, tree: Tree) -> Drawn:
         if level == _DRAWN_LEVELS or (level and room < len(node.children)):
             continue
         sides = zip(node.children[:room], describe_children(node), strict=False)
-        drawn.children = [box(nodes[number], side) for number, side in sides]
+        drawn.children = [Drawn(nodes[number], side) for number, side in sides]
         room -= len(drawn.children)
         waiting.extend((child, level + 1) for child in drawn.children)
     return root

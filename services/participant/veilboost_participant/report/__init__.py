@@ -11,9 +11,10 @@ from veilboost_participant.share import Share
 def share_report(node: Node, name: str) -> Report:
     label = node.models.get(name)
     share, training = node.models.load(label.job, Share), node.jobs.find(label.job)
+    result = training.result if training else {}
     splits = Counter(rule.feature for tree in share.trees for rule in tree.values())
     scorings = [job for job in node.jobs.newest() if job.result.get("model") == label.job]
-    jobs = {label.job, label.summary.get("selection"), *(job.id for job in scorings)}
+    jobs = {label.job, result.get("selection"), *(job.id for job in scorings)}
     dataset = label.summary.get("dataset")
     columns = node.datasets.get(dataset).info["columns"] if dataset in node.datasets.names() else []
     html = render(
@@ -28,7 +29,7 @@ def share_report(node: Node, name: str) -> Report:
         at_roots=Counter(tree[1].feature for tree in share.trees if 1 in tree),
         unused=[column["name"] for column in columns if column["name"] not in splits],
         scorings=scorings,
-        result=training.result if training else {},
+        result=result,
         disclosures=[entry for entry in node.ledger.entries() if entry.job in jobs],
     )
     figures = {"model": name, "trees": len(share.trees), "splits": dict(splits)}
