@@ -101,6 +101,7 @@ def sealed_best(
     sums: Integers, totals: Totals, permits: Flags | None, layout: Layout, width: int
 ) -> tuple[Integers, Integers]:
     """The twin of the sealed search: each node's best score, and the candidate that has it."""
+    layout = layout.for_level(len(sums))
     entrants = np.broadcast_to(np.arange(layout.loose), (len(sums), layout.loose))
     if layout.blocks:
         coarse = sealed_scores(sums, totals, permits, width, COARSE)

@@ -58,13 +58,15 @@ def test_every_candidates_score_and_the_winner_equal_the_twins(width, monkeypatc
         (Layout(7, 0, 31), 28),
         (Layout(8, 0, 1), 23),
         (Layout(0, 1, 31), 19),
-        (Layout(5, 7, 31), 28),
+        (Layout(4, 2, 1), 18),
+        (Layout(5, 17, 31), 28),
         (Layout(0, 101, 7), 18),
-        (Layout(2, 4, 254), 25),
+        (Layout(2, 5, 254), 25),
     ],
     ids=str,
 )
-def test_few_candidates_and_shortlisted_blocks(layout, width):
+def test_few_candidates_and_shortlisted_blocks(layout, width, monkeypatch):
+    monkeypatch.setattr(Layout, "for_level", lambda layout, nodes: layout)  # however few it spares
     rng = np.random.default_rng(layout.count)
     sums, totals = awkward_nodes(rng, layout.count, width, *LIMITS[layout.count % 3])
     runs = rng.random((2, layout.loose + layout.blocks)) < 0.7

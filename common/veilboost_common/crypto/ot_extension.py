@@ -27,8 +27,14 @@ class _Extension:
         self._streams = [[Stream(seed) if seed else None for seed in group] for group in seeds]
         self._permute = Permutation(hash_key)
         self._pool = np.empty((0, columns), U)
+        self._spare: Words | None = None
         self._batch = _FIRST_BATCH
         self.used = 0
+
+    def stock(self) -> None:
+        """Expand the next batch now, while there is nothing else to do."""
+        if self._spare is None:
+            self._spare = self._expand()
 
     def _take(self, count: int) -> tuple[Words, int]:
         """The next rows of the pool, and the serial number of the first."""
@@ -36,7 +42,8 @@ class _Extension:
         self.used += count
         while count:
             if not len(self._pool):
-                self._pool = self._expand()
+                self._pool = self._expand() if self._spare is None else self._spare
+                self._spare = None
             parts.append(self._pool[:count])
             self._pool = self._pool[count:]
             count -= len(parts[-1])

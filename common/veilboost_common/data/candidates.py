@@ -13,8 +13,8 @@ from veilboost_common.data.binning import Column
 from veilboost_common.data.rules import Rule
 
 MAX_CANDIDATES = 1 << 19  # 5,000 features with missing values have 315,000 at 32 bins
-# Shortlisting adds round trips, which pay once it spares this many candidates a node.
-_WORTH_SHORTLISTING = 400
+_WORTH_SHORTLISTING = 1500  # candidates spared in one level
+_USUAL_NODES = 16  # blocks are laid out if a level of this many nodes would use them
 
 
 class Candidate(NamedTuple):
@@ -44,13 +44,21 @@ class Layout:
 
     @property
     def probes(self) -> int:
-        # The widest tables spend nearly all their time on probes, and get one fewer.
-        usual = 2 * self.block_size.bit_length() - 3
-        return min(self.block_size, usual - (self.blocks >= 256))
+        return self.block_size.bit_length()
 
     @property
     def finalists(self) -> int:
-        return min(self.blocks, 8, max(3, self.blocks // 24))
+        return min(self.blocks, 12, max(3, self.blocks // 16))
+
+    @property
+    def spared(self) -> int:
+        """The candidates of a node that shortlisting leaves unscored."""
+        return self.blocks * (self.block_size - self.probes) - self.finalists * self.block_size
+
+    def for_level(self, nodes: int) -> "Layout":
+        """Shortlisting adds round trips, so a level with little to spare scores everything."""
+        worthwhile = nodes * self.spared >= _WORTH_SHORTLISTING
+        return self if worthwhile else Layout(self.count, 0, self.block_size)
 
 
 @dataclass(frozen=True)
@@ -112,15 +120,13 @@ class Candidates:
 
 def list_candidates(table: BinnedTable, bins: int, *, shortlist: bool = False) -> Candidates:
     runs = [run for number, column in enumerate(table.columns) for run in _runs(number, column)]
-    shape = Layout(0, 0, bins - 1)
-    shortest = max(2, shape.probes + 3)
+    size = bins - 1
+    shortest = max(size.bit_length() + 3, 2 * size // 3)  # shorter ones would be mostly padding
     long = [run for run in runs if len(run) >= shortest] if shortlist else []
-    shape = Layout(0, len(long), bins - 1)
-    scored = shape.blocks * shape.probes + shape.finalists * shape.block_size
-    if sum(map(len, long)) - scored < _WORTH_SHORTLISTING:
+    if not Layout(0, len(long), size).for_level(_USUAL_NODES).blocks:
         long = []
     listed = [c for run in runs if not long or len(run) < shortest for c in run]
-    layout = Layout(len(listed), len(long), bins - 1)
+    layout = Layout(len(listed), len(long), size)
     for run in long:
         probes = _probes(table.columns[run[0].column], layout.probes)
         listed += [run[i] for i in probes] + [c for i, c in enumerate(run) if i not in probes]

@@ -47,7 +47,9 @@ class Lane:
         self._inbox = np.concatenate([self._inbox, words])
 
     def flush(self) -> None:
-        words, self._outbox = np.concatenate([_NOTHING, *self._outbox]), []
+        if not self._outbox:
+            return
+        words, self._outbox = np.concatenate(self._outbox), []
         for piece in spans(len(words), _PIECE_WORDS):
             header = self.number.to_bytes(8, "little")
             self.party.channel.send_bytes(_FLIGHT.name, b"".join([header, words[piece].data]))
@@ -70,6 +72,8 @@ def run_lanes(
             if ready:
                 number = ready.pop(0)
             else:
+                party.receiver.stock()
+                party.sender.stock()
                 payload = party.channel.receive_bytes(_FLIGHT.name)
                 number = int.from_bytes(payload[:8], "little")
                 if number not in running or len(payload) % 8 or len(payload) <= 8:

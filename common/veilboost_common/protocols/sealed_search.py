@@ -64,9 +64,10 @@ class _Search:
         if self.restricted:
             permitted = np.broadcast_to(permits.astype(U), (len(sums), *permits.shape))
             sums = np.concatenate([sums, permitted], 1)
-        entrants = sums[..., : self.layout.loose]
-        positions = np.tile(self._public(np.arange(self.layout.loose)), (len(sums), 1))
-        if self.layout.blocks:
+        layout = self.layout.for_level(len(sums))
+        entrants = sums[..., : layout.loose]
+        positions = np.tile(self._public(np.arange(layout.loose)), (len(sums), 1))
+        if layout.blocks:
             finalists, their_positions = self._shortlist(sums, totals)
             entrants = np.concatenate([entrants, finalists], 2)
             positions = np.concatenate([positions, their_positions], 1)
