@@ -38,8 +38,6 @@ class PartnerSource:
         count = channel.receive(wire.CandidateCount)
         self._layout = Layout(count.loose, count.blocks, plan.bins - 1)
         check_candidates(self._layout)
-        if count.blocks and self._layout.probes < 1:
-            raise ProtocolError("the partner's candidates cannot form blocks at so few bins")
         self.is_constrained = count.constrained
         self._groups = Groups.of_binary_splits(self._layout.count)
         if plan.multiway:
