@@ -12,6 +12,9 @@ def aligned(
     return AlignedTable(snapshot, snapshot.info.uid, rows, selection)
 
 
-def cache_of(snapshot: Snapshot) -> Cache:
-    """Inside the snapshot, so that removing a data set removes what was derived from it."""
-    return Cache(snapshot.directory / "cache")
+def cache_of(snapshot: Snapshot, partner: str = "") -> Cache:
+    """Inside the snapshot, so that removing a data set removes what was derived from it.
+
+    A participant keeps one for each partner, or a replaced hint would tell of another's job.
+    """
+    return Cache(snapshot.directory / (f"cache-{partner}" if partner else "cache"))
