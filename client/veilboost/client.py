@@ -281,6 +281,13 @@ class Client:
     def model(self, name: str) -> Model:
         return from_message(Model, self._call("GetModel", pb.GetModelRequest(name=name)).model)
 
+    def print_tree(self, model: str, tree: int = 0) -> str:
+        return str(self._call("PrintTree", pb.PrintTreeRequest(model=model, tree=tree)).text)
+
+    def export_share(self, model: str) -> str:
+        """This node's whole share, as JSON for `veilboost export --merge`. The ledger shows it."""
+        return str(self._call("ExportShare", pb.ExportShareRequest(model=model)).json)
+
     def delete_model(self, name: str) -> None:
         self._call("DeleteModel", pb.DeleteModelRequest(name=name))
 

@@ -34,6 +34,7 @@ _PERMISSIVE = {
     "max_rows_scored_per_day": _NO_LIMIT,
     "feature_release": "name",
     "allow_open": True,
+    "allow_multiway": True,
     "open_budget": _NO_LIMIT,
     "screening_budget": _NO_LIMIT,
 }

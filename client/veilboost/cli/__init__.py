@@ -27,6 +27,7 @@ _COMMANDS = {
     "predict": ("scoring", "Score a data set."),
     "report": ("reporting", "Write a model's report as one HTML page."),
     "models": ("models", "List, show and delete models."),
+    "export": ("exporting", "Export shares of a model, and merge them for XGBoost."),
     "selections": ("screening", "List, show and delete selections of features."),
     "jobs": ("jobs", "List, show, follow, cancel and resume jobs."),
     "audit": ("ledger", "Show what each job disclosed, to whom and when."),

@@ -14,11 +14,19 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("action", type=click.Choice(["list", "show", "delete"]), default="list")
 @click.argument("name", required=False)
+@click.option(
+    "--tree", type=click.IntRange(0, 2**31), metavar="N", help="Show this tree, counted from 0."
+)
 @operates
-def models(client: "Client", action: str, name: str | None) -> Output:
+def models(client: "Client", action: str, name: str | None, tree: int | None) -> Output:
     """List the models, or show or delete one. A participant's are its shares, named by job."""
     if (action == "list") != (name is None):
         raise click.UsageError(f"`models {action}` takes {'no' if name else 'a'} name")
+    if tree is not None:
+        if name is None or action != "show":
+            raise click.UsageError("--tree is for `models show NAME`")
+        text = client.print_tree(name, tree)
+        return Output({"model": name, "tree": tree, "text": text}, text)
     if name is None:
         listed = client.models()
         rows = [

@@ -33,7 +33,7 @@ WINNING_SCORES = Subject(
     "participant",
     "At each node, whether its best split won and, if so, its score",
 )
-OPENED_SUMS = Subject("opened_sums", "participant", "Sums of gradients over each of its bins")
+OPENED_SUMS = Subject("opened_sums", "participant", "Sums of gradients, or class counts, in its bins")
 ROW_SIDES = Subject("row_sides", "participant", "The side each row takes at splits on its path")
 SCORED_ROWS = Subject("scored_rows", "participant", "The sides that each scored row takes")
 FEATURE_NAMES = Subject("feature_names", "participant", "The name of each split's feature")
@@ -41,13 +41,17 @@ FEATURE_ALIASES = Subject("feature_aliases", "participant", "An alias for each s
 MONOTONE_SIDES = Subject(
     "monotone_sides", "participant", "For constrained splits, which side must not score lower"
 )
+BRANCHES = Subject(
+    "branches", "participant", "Each split's number of branches, and which rows lack its value"
+)
 SCREENING_SUMS = Subject("screening_sums", "participant", "A few sums for each of its features")
 
 
-def training_subjects(split_search: str, releases: Collection[str]) -> list[Subject]:
+def training_subjects(split_search: str, releases: Collection[str], multiway: bool) -> list[Subject]:
     """`releases` names the participant's choices. Opened sums are entered as they are spent."""
     choices = (FEATURE_NAMES, FEATURE_ALIASES, MONOTONE_SIDES)
     chosen = [subject for subject in choices if subject.name in releases]
+    chosen += [BRANCHES] * multiway
     scores = [WINNING_SCORES] if split_search == "sealed" else []
     return [TRAINING_TERMS, FEATURE_COUNT, TREE_SHAPES, *scores, ROW_SIDES, *chosen]
 

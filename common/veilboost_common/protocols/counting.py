@@ -7,6 +7,7 @@ from veilboost_common.data.counted import Groups
 from veilboost_common.errors import ProtocolError
 from veilboost_common.protocols.channel import Bulk, Channel
 from veilboost_common.protocols.product import ProductShape
+from veilboost_common.wire.session_pb2 import TrainingTerms
 from veilboost_common.wire.training_pb2 import Level, TrainingPlan
 
 _SIZES = Bulk("counting.sizes", np.uint16)  # at a group's first candidate, and 0 at the others
@@ -24,7 +25,7 @@ def sums_opened(plan: TrainingPlan, level: Level) -> int:
     return plan.counts_per_node * level.nodes or 2 * max(1, len(level.split))
 
 
-def most_sums_opened(plan: TrainingPlan) -> int:
+def most_sums_opened(plan: TrainingPlan | TrainingTerms) -> int:
     """For each bin, over all the levels of all the plan's new trees."""
     nodes = (1 << plan.depth) - 1
     if plan.multiway:

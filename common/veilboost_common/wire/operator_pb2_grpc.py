@@ -105,6 +105,11 @@ class OperatorStub:
                 request_serializer=veilboost__common_dot_wire_dot_operator__pb2.GetReportRequest.SerializeToString,
                 response_deserializer=veilboost__common_dot_wire_dot_operator__pb2.GetReportResponse.FromString,
                 _registered_method=True)
+        self.ExportShare = channel.unary_unary(
+                '/veilboost.v1.Operator/ExportShare',
+                request_serializer=veilboost__common_dot_wire_dot_operator__pb2.ExportShareRequest.SerializeToString,
+                response_deserializer=veilboost__common_dot_wire_dot_operator__pb2.ExportShareResponse.FromString,
+                _registered_method=True)
         self.ListSelections = channel.unary_unary(
                 '/veilboost.v1.Operator/ListSelections',
                 request_serializer=veilboost__common_dot_wire_dot_operator__pb2.ListSelectionsRequest.SerializeToString,
@@ -225,6 +230,13 @@ class OperatorServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ExportShare(self, request, context):
+        """This node's whole share of a finished model. It is entered in the ledger.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListSelections(self, request, context):
         """A selection is described as a model is. At a participant it is named "PARTNER:NAME".
         """
@@ -323,6 +335,11 @@ def add_OperatorServicer_to_server(servicer, server):
                     servicer.GetReport,
                     request_deserializer=veilboost__common_dot_wire_dot_operator__pb2.GetReportRequest.FromString,
                     response_serializer=veilboost__common_dot_wire_dot_operator__pb2.GetReportResponse.SerializeToString,
+            ),
+            'ExportShare': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExportShare,
+                    request_deserializer=veilboost__common_dot_wire_dot_operator__pb2.ExportShareRequest.FromString,
+                    response_serializer=veilboost__common_dot_wire_dot_operator__pb2.ExportShareResponse.SerializeToString,
             ),
             'ListSelections': grpc.unary_unary_rpc_method_handler(
                     servicer.ListSelections,
@@ -735,6 +752,33 @@ class Operator:
             _registered_method=True)
 
     @staticmethod
+    def ExportShare(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilboost.v1.Operator/ExportShare',
+            veilboost__common_dot_wire_dot_operator__pb2.ExportShareRequest.SerializeToString,
+            veilboost__common_dot_wire_dot_operator__pb2.ExportShareResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ListSelections(request,
             target,
             options=(),
@@ -873,6 +917,11 @@ class QueueStub:
                 request_serializer=veilboost__common_dot_wire_dot_operator__pb2.ReadRankingRequest.SerializeToString,
                 response_deserializer=veilboost__common_dot_wire_dot_operator__pb2.ReadRankingResponse.FromString,
                 _registered_method=True)
+        self.PrintTree = channel.unary_unary(
+                '/veilboost.v1.Queue/PrintTree',
+                request_serializer=veilboost__common_dot_wire_dot_operator__pb2.PrintTreeRequest.SerializeToString,
+                response_deserializer=veilboost__common_dot_wire_dot_operator__pb2.PrintTreeResponse.FromString,
+                _registered_method=True)
 
 
 class QueueServicer:
@@ -906,6 +955,13 @@ class QueueServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PrintTree(self, request, context):
+        """One tree of a finished model, with a handle for each of the partners' splits.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_QueueServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -928,6 +984,11 @@ def add_QueueServicer_to_server(servicer, server):
                     servicer.ReadRanking,
                     request_deserializer=veilboost__common_dot_wire_dot_operator__pb2.ReadRankingRequest.FromString,
                     response_serializer=veilboost__common_dot_wire_dot_operator__pb2.ReadRankingResponse.SerializeToString,
+            ),
+            'PrintTree': grpc.unary_unary_rpc_method_handler(
+                    servicer.PrintTree,
+                    request_deserializer=veilboost__common_dot_wire_dot_operator__pb2.PrintTreeRequest.FromString,
+                    response_serializer=veilboost__common_dot_wire_dot_operator__pb2.PrintTreeResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -1039,6 +1100,33 @@ class Queue:
             '/veilboost.v1.Queue/ReadRanking',
             veilboost__common_dot_wire_dot_operator__pb2.ReadRankingRequest.SerializeToString,
             veilboost__common_dot_wire_dot_operator__pb2.ReadRankingResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PrintTree(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilboost.v1.Queue/PrintTree',
+            veilboost__common_dot_wire_dot_operator__pb2.PrintTreeRequest.SerializeToString,
+            veilboost__common_dot_wire_dot_operator__pb2.PrintTreeResponse.FromString,
             options,
             channel_credentials,
             insecure,

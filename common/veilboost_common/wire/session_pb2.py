@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#veilboost_common/wire/session.proto\x12\x0cveilboost.v1\"\x7f\n\x07Opening\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0b\n\x03job\x18\x02 \x01(\t\x12\x11\n\toperation\x18\x03 \x01(\t\x12\x11\n\tsnapshots\x18\x04 \x03(\t\x12\'\n\x08pairings\x18\x05 \x03(\x0b\x32\x15.veilboost.v1.Pairing\"\'\n\x07Pairing\x12\x0f\n\x07\x64\x61taset\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x01(\x04\">\n\nAcceptance\x12\x0b\n\x03ids\x18\x01 \x03(\x04\x12\x11\n\tsnapshots\x18\x02 \x03(\t\x12\x10\n\x08releases\x18\x03 \x03(\t\"\x0b\n\tClearance\"\t\n\x07\x43losing\"}\n\rTrainingTerms\x12\x12\n\nfirst_tree\x18\x01 \x01(\r\x12\r\n\x05trees\x18\x02 \x01(\r\x12\r\n\x05\x64\x65pth\x18\x03 \x01(\r\x12\x14\n\x0csplit_search\x18\x04 \x01(\t\x12\x11\n\tcontinues\x18\x05 \x01(\t\x12\x11\n\tselection\x18\x06 \x01(\t\"\x1d\n\x0cScoringTerms\x12\r\n\x05model\x18\x01 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#veilboost_common/wire/session.proto\x12\x0cveilboost.v1\"\x7f\n\x07Opening\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0b\n\x03job\x18\x02 \x01(\t\x12\x11\n\toperation\x18\x03 \x01(\t\x12\x11\n\tsnapshots\x18\x04 \x03(\t\x12\'\n\x08pairings\x18\x05 \x03(\x0b\x32\x15.veilboost.v1.Pairing\"\'\n\x07Pairing\x12\x0f\n\x07\x64\x61taset\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x01(\x04\">\n\nAcceptance\x12\x0b\n\x03ids\x18\x01 \x03(\x04\x12\x11\n\tsnapshots\x18\x02 \x03(\t\x12\x10\n\x08releases\x18\x03 \x03(\t\"\x0b\n\tClearance\"\t\n\x07\x43losing\"\xb7\x01\n\rTrainingTerms\x12\x12\n\nfirst_tree\x18\x01 \x01(\r\x12\r\n\x05trees\x18\x02 \x01(\r\x12\r\n\x05\x64\x65pth\x18\x03 \x01(\r\x12\x14\n\x0csplit_search\x18\x04 \x01(\t\x12\x11\n\tcontinues\x18\x05 \x01(\t\x12\x11\n\tselection\x18\x06 \x01(\t\x12\x17\n\x0f\x63ounts_per_node\x18\x07 \x01(\r\x12\x10\n\x08multiway\x18\x08 \x01(\t\x12\r\n\x05nodes\x18\t \x01(\r\"\x1d\n\x0cScoringTerms\x12\r\n\x05model\x18\x01 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,8 +41,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CLEARANCE']._serialized_end=298
   _globals['_CLOSING']._serialized_start=300
   _globals['_CLOSING']._serialized_end=309
-  _globals['_TRAININGTERMS']._serialized_start=311
-  _globals['_TRAININGTERMS']._serialized_end=436
-  _globals['_SCORINGTERMS']._serialized_start=438
-  _globals['_SCORINGTERMS']._serialized_end=467
+  _globals['_TRAININGTERMS']._serialized_start=312
+  _globals['_TRAININGTERMS']._serialized_end=495
+  _globals['_SCORINGTERMS']._serialized_start=497
+  _globals['_SCORINGTERMS']._serialized_end=526
 # @@protoc_insertion_point(module_scope)

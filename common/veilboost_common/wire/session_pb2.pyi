@@ -173,6 +173,9 @@ class TrainingTerms(_message.Message):
     SPLIT_SEARCH_FIELD_NUMBER: _builtins.int
     CONTINUES_FIELD_NUMBER: _builtins.int
     SELECTION_FIELD_NUMBER: _builtins.int
+    COUNTS_PER_NODE_FIELD_NUMBER: _builtins.int
+    MULTIWAY_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
     first_tree: _builtins.int
     """Trees that both parties already hold, and the most that the model may end with."""
     trees: _builtins.int
@@ -182,6 +185,10 @@ class TrainingTerms(_message.Message):
     """The job whose model this one adds trees to. Empty for a new model."""
     selection: _builtins.str
     """The job whose selection limits the features. Empty for all of them."""
+    counts_per_node: _builtins.int
+    """As in TrainingPlan."""
+    multiway: _builtins.str
+    nodes: _builtins.int
     def __init__(
         self,
         *,
@@ -191,10 +198,13 @@ class TrainingTerms(_message.Message):
         split_search: _builtins.str = ...,
         continues: _builtins.str = ...,
         selection: _builtins.str = ...,
+        counts_per_node: _builtins.int = ...,
+        multiway: _builtins.str = ...,
+        nodes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["continues", b"continues", "depth", b"depth", "first_tree", b"first_tree", "selection", b"selection", "split_search", b"split_search", "trees", b"trees"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["continues", b"continues", "counts_per_node", b"counts_per_node", "depth", b"depth", "first_tree", b"first_tree", "multiway", b"multiway", "nodes", b"nodes", "selection", b"selection", "split_search", b"split_search", "trees", b"trees"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

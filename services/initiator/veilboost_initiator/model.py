@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from veilboost_common.data.rules import Rule, TreeRules
+from veilboost_common.data.table import Kind
 from veilboost_common.training_options import MULTIWAY_LEARNERS, ObjectiveName, TrainOptions
 
 INITIATOR = 0  # as the owner of a split; participants count from 1
@@ -67,6 +68,7 @@ class Model(BaseModel):
     task: Task
     partners: list[str]  # owner 1 is the first
     selection: str = ""  # the job whose selection it was trained on, if any
+    features: dict[str, Kind] = {}  # the initiator's, whether or not any split uses them
     depth: int  # the most levels that any tree was allowed
     base: list[float] = []  # each output's margin before the first tree
     inherited_rounds: int = 0  # from the model that this one continues

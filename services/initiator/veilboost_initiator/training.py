@@ -68,6 +68,7 @@ def new_model(
             if then != now:
                 raise InputError(f"to continue a model, keep its {what}: {then}, not {now}")
         model.base, model.depth = earlier.base, max(earlier.depth, options.depth)
+        model.features = earlier.features
         model.rounds, model.inherited_rounds = [*earlier.rounds], len(earlier.rounds)
     return model
 
@@ -139,6 +140,7 @@ def _prepare(
         validation.table if validation else None,
         [tree.own_rules() for tree in model.trees],
     )
+    model.features = {**model.features, **own.table.features}
     for name in own.monotone.keys() - own.table.features.keys():
         raise InputError(f"--monotone-constraints names {name!r}, which is not among the features")
 

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from veilboost_common.data.rules import TreeRules
+from veilboost_common.data.table import Kind
 from veilboost_common.errors import ProtocolError
 
 
@@ -12,6 +13,7 @@ class Share(BaseModel):
     version: Literal[1] = 1
     run: str
     depth: int = 0  # the most levels that any tree was allowed
+    features: dict[str, Kind] = {}  # all that it trained on
     trees: list[TreeRules] = []
 
     def check_matches(self, run: str, trees: int) -> None:

@@ -72,7 +72,10 @@ def serve_training(
     share.check_matches(plan.run, plan.first_tree)
     if plan.depth < share.depth:
         raise ProtocolError("the partner's plan has fewer levels than the trees that it continues")
-    share = Share(run=share.run, depth=plan.depth, trees=share.trees[: plan.first_tree])
+    trees, features = share.trees[: plan.first_tree], {**share.features, **table.features}
+    share = Share(run=share.run, depth=plan.depth, features=features, trees=trees)
+    if any(bool(r.branches) != bool(plan.multiway) for tree in share.trees for r in tree.values()):
+        raise ProtocolError("the partner's plan would mix binary and multiway trees")
     channel.send(wire.FeatureCount(features=len(table.features)))
     check_features(len(table.features))
     grower = _Grower(channel, table, plan, grant, cache)

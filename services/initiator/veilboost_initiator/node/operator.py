@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from veilboost_common.datasets.options import DatasetOptions
 from veilboost_common.errors import InputError
+from veilboost_common.node.exports import export_share
 from veilboost_common.node.failures import NodeDown
 from veilboost_common.node.operator import Operator
 from veilboost_common.node.records import Partner, plain, to_fields
@@ -91,6 +92,20 @@ class InitiatorOperator(Operator):
         response = super().DeleteModel(request, context)
         sweep_evidence(self.node)
         return response
+
+    def PrintTree(self, request: pb.PrintTreeRequest, context: Any) -> pb.PrintTreeResponse:
+        from veilboost_initiator.node.kinds.predict import finished_model
+        from veilboost_initiator.printing import print_tree
+
+        model = finished_model(self.node, request.model)
+        return pb.PrintTreeResponse(text=print_tree(model, request.tree))
+
+    def ExportShare(self, request: pb.ExportShareRequest, context: Any) -> pb.ExportShareResponse:
+        from veilboost_initiator.node.kinds.predict import finished_model
+        from veilboost_initiator.xgboost_format import check_expressible
+
+        check_expressible(model := finished_model(self.node, request.model))
+        return pb.ExportShareResponse(json=export_share(self.node, request.model, model))
 
     def _serving_queue(self) -> "Queue":
         if self._queue is None:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from veilboost_common.datasets.options import DatasetOptions
 from veilboost_common.errors import InputError
+from veilboost_common.node.exports import export_share
 from veilboost_common.node.names import check_name
 from veilboost_common.node.operator import Operator
 from veilboost_common.node.records import plain, to_fields
@@ -35,6 +36,17 @@ class ParticipantOperator(Operator):
 
     def interrupt(self, job: str) -> bool:
         return self._peer is not None and self._peer.cancel(job)
+
+    def GetReport(self, request: pb.GetReportRequest, context: Any) -> pb.GetReportResponse:
+        from veilboost_participant.report import share_report
+
+        return pb.GetReportResponse(**to_fields(share_report(self.node, request.model)))
+
+    def ExportShare(self, request: pb.ExportShareRequest, context: Any) -> pb.ExportShareResponse:
+        from veilboost_participant.share import Share
+
+        share = self.node.models.load(self.node.models.get(request.model).job, Share)
+        return pb.ExportShareResponse(json=export_share(self.node, request.model, share))
 
     def ListPolicies(
         self, request: pb.ListPoliciesRequest, context: Any

@@ -30,6 +30,11 @@ class Policy(BaseModel):
     allow_open: bool = Field(
         False, description="Allow --split-search open, which shows the partner per-bin sums."
     )
+    allow_multiway: bool = Field(
+        False,
+        description="With allow_open, allow id3 and c45, which show each split's number of "
+        "branches and which rows lack its value.",
+    )
     open_budget: float = Field(
         0.02, ge=0, description="Sums that `open` may ever show, for each bin and common row."
     )

@@ -11,8 +11,9 @@ from veilboost_common.node import ledger, metrics
 from veilboost_common.node.aligned import aligned, cache_of
 from veilboost_common.node.records import Job, to_fields
 from veilboost_common.node.state import Node, resource
+from veilboost_common.protocols.counting import sums_opened
 from veilboost_common.wire.session_pb2 import TrainingTerms
-from veilboost_common.wire.training_pb2 import TrainingStep
+from veilboost_common.wire.training_pb2 import TrainingPlan, TrainingStep
 from veilboost_initiator.labels import choose_task, read_labels
 from veilboost_initiator.model import Model
 from veilboost_initiator.node.evidence import keep_training
@@ -69,10 +70,10 @@ def run(run: Run, parameters: TrainParameters) -> dict[str, Any]:
             scored = validation.table.rows
             run.enter(link, ledger.SCORED_ROWS, rows=scored, amount=scored, own=held)
     for link in run.links:
-        subjects = ledger.training_subjects(model.options.split_search, link.releases)
-        run.enter(link, *subjects, rows=rows)
+        choices = model.options.split_search, link.releases, model.is_multiway
+        run.enter(link, *ledger.training_subjects(*choices), rows=rows)
         if model.options.split_search == "open":
-            link.channel.observer = partial(_enter_opened_sums, run, link, rows)
+            link.channel.observer = partial(_enter_opened_sums, run, link, rows, plan_for(model))
 
     def store(complete: bool) -> dict[str, Any]:
         summary = _summary(model, rows) | {"dataset": job.dataset, "id": snapshot.info.id}
@@ -89,7 +90,7 @@ def run(run: Run, parameters: TrainParameters) -> dict[str, Any]:
 
     def on_round(_: Model) -> None:
         store(complete=False)
-        metrics.TREES.inc(model.task.outputs)
+        metrics.TREES.inc(len(model.rounds[-1].trees))
         announce_round()
 
     run.meter.begin("prepare")
@@ -139,6 +140,9 @@ def _connect(run: Run, parameters: TrainParameters, model: Model, resuming: bool
         trees=planned.trees,
         depth=planned.depth,
         split_search=planned.split_search,
+        counts_per_node=planned.counts_per_node,
+        multiway=planned.multiway,
+        nodes=planned.nodes,
         continues=run.node.models.get(base).job if base else "",
         selection=model.selection,
     )
@@ -154,10 +158,12 @@ def _align(
     return Examples(aligned(snapshot, rows, features), read_labels(snapshot, rows, model.task))
 
 
-def _enter_opened_sums(run: Run, link: Link, rows: int, message: Message) -> None:
-    """Asking for a level opens the gradient and hessian sums of one child of each split."""
+def _enter_opened_sums(
+    run: Run, link: Link, rows: int, planned: TrainingPlan, message: Message
+) -> None:
+    """Asking for a level opens its sums."""
     if isinstance(message, TrainingStep) and message.HasField("level"):
-        run.enter(link, ledger.OPENED_SUMS, rows=rows, amount=2 * max(1, len(message.level.split)))
+        run.enter(link, ledger.OPENED_SUMS, rows=rows, amount=sums_opened(planned, message.level))
 
 
 def _summary(model: Model, rows: int) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from veilboost_common.errors import ProtocolError
 from veilboost_common.node import ledger, metrics
 from veilboost_common.node.aligned import aligned, cache_of
 from veilboost_common.node.state import resource
+from veilboost_common.protocols.counting import most_sums_opened
 from veilboost_common.training_options import MAX_DEPTH
 from veilboost_common.wire.session_pb2 import TrainingTerms
 from veilboost_common.wire.training_pb2 import FeatureSampling, TrainingPlan
@@ -47,10 +48,10 @@ def run(session: Session) -> dict[str, Any]:
     session.step("preparing")
     session.channel.observer = training.observe
     grant = Grant(training.begin, training.before_opening, training.release, training.monotone)
-    cache = cache_of(session.snapshot)
+    cache = cache_of(session.snapshot, session.partner.name)
     share = serve_training(session.channel, table, share, grant, cache, training.save, validation)
     training.store(share, complete=True)
-    return {"rows": table.rows, "trees": len(share.trees)}
+    return {"rows": table.rows, "trees": len(share.trees), "selection": terms.selection}
 
 
 def _starting_share(session: Session, terms: TrainingTerms) -> Share:
@@ -89,16 +90,16 @@ class _Training:
             raise refusal("max_trees", policy.max_trees, f"the job may grow {terms.trees:,} trees")
         if terms.split_search == "open":
             self._check_open()
+        if terms.multiway and not policy.allow_multiway:
+            raise refusal("allow_multiway", "false", "id3 and c45 would show each split's branches")
         session.check_enough_rows(self.rows or session.holdings[0].partner_ids)
         if terms.split_search == "open":
-            # Two sums for the root and for one child of every split above the last level.
-            sums = (terms.trees - terms.first_tree) << terms.depth
-            session.check_budget("open_budget", sums, rows)
+            session.check_budget("open_budget", most_sums_opened(terms), rows)
 
     def begin(self, plan: TrainingPlan) -> None:
         self.check(plan, self.rows)
         self._planned, self._saved = plan.trees, plan.first_tree
-        subjects = ledger.training_subjects(plan.split_search, self.releases)
+        subjects = ledger.training_subjects(plan.split_search, self.releases, bool(plan.multiway))
         self._session.enter(*subjects, rows=self.rows)
 
     def observe(self, message: Message) -> None:
