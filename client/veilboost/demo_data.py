@@ -50,10 +50,3 @@ def _customers(random: np.random.Generator, first: int, count: int) -> list[pl.D
         "months_as_customer": random.integers(1, 240, count),
     }
     return [pl.DataFrame(columns, nan_to_null=True) for columns in (north, south)]
-
-
-def auc(labelled_file: Path, scores: pl.Series, counted: pl.Series) -> float:
-    """By the rank sum, since importing scikit-learn would add a second to the demo."""
-    events = pl.read_csv(labelled_file)[LABEL].filter(counted).to_numpy() == 1
-    ranks = scores.filter(counted).rank().to_numpy()
-    return float((ranks[events].mean() - (events.sum() + 1) / 2) / (~events).sum())

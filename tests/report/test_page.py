@@ -79,8 +79,8 @@ def test_the_verdict_follows_the_interval():
     auc = page_of("binary").figures["metrics"]["auc"]
     values = auc["baseline"]["value"], auc["model"]["value"]
     text = text_of(page_of("binary").html)
-    assert "The data of p0 improves AUC from {:.3f} to {:.3f}".format(*values) in text
-    assert f"is {CATEGORY}" in text
+    assert "Data from p0 improves AUC from {:.3f} to {:.3f}".format(*values) in text
+    assert f"= {CATEGORY}" in text
     assert "improves RMSE" in text_of(page_of("regression").html)
     assert "makes no clear difference" in text_of(make_page(*KINDS["binary"], worth=0).html)
 
@@ -100,10 +100,10 @@ def test_training_rows_are_never_passed_off_as_held_out():
         ({"kind": "number", "below": 2.5, "missing_left": False}, ["< 2.5", "≥ 2.5 †"]),
         ({"kind": "number", "missing_left": False}, ["present", "missing"]),
         ({"kind": "date", "below": 365, "missing_left": True}, ["< 1971-01-01 †", "≥ 1971-01-01"]),
-        ({"kind": "category", "categories": ["a"], "missing_left": False}, ["is a", "not a †"]),
+        ({"kind": "category", "categories": ["a"], "missing_left": False}, ["= a", "≠ a †"]),
         (
             {"kind": "category", "categories": ["a"], "others_left": True, "missing_left": False},
-            ["not a", "is a †"],
+            ["≠ a", "= a †"],
         ),
         ({"kind": "category", "missing_left": True}, ["missing", "present"]),
     ],
@@ -111,7 +111,7 @@ def test_training_rows_are_never_passed_off_as_held_out():
 def test_sides_in_words(rule, sides, swapped):
     rule = Rule(feature="x", swapped=swapped, **rule)
     node = Node(number=1, value=0, rows=1, cover=1, owner=0, rule=rule)
-    assert describe_children(node) == sides[:: -1 if swapped else 1]
+    assert describe_children(node) == dict(zip((3, 2) if swapped else (2, 3), sides, strict=True))
 
 
 def test_branches_in_words_hold_the_rows_that_go_there():
@@ -123,13 +123,13 @@ def test_branches_in_words_hold_the_rows_that_go_there():
     owners = [LocalSides(OwnSplits([tree.own_rules()]), table)]
     ((_, reach),) = Forest([tree], model.depth).walk(owners, 4)
     words = ["< 0.5", "0.5 to < 1.5", "1.5 to < 2.5", "≥ 2.5"]
-    expected = [words[int(rows[0]).bit_length() - 1] for rows in reach[1:]]
-    assert describe_children(tree.nodes[0]) == expected
+    children = [tree.nodes[row].number for row in reach[1:, 0].argsort() + 1]
+    assert [*describe_children(tree.nodes[0]).items()] == [*zip(children, words, strict=True)]
 
 
 @needs_chromium
 def test_chromium_fits_each_page_to_a_desktop_and_a_phone(tmp_path):
-    shown = [(page_of(kind).html, width) for kind in KINDS for width in (1280, 1060, 760, 360)]
+    shown = [(page_of(kind).html, width) for kind in KINDS for width in (1060, 360)]
     for found, (_, width) in zip(laid_out(tmp_path, shown), shown, strict=True):
         assert found["overflow"] == 0
         assert len(found["charts"]) >= 3

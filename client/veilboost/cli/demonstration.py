@@ -7,6 +7,7 @@ import click
 from veilboost.cli.flags import PATH, prints
 from veilboost.cli.following import progress_bar, save_output
 from veilboost.cli.output import Output, note
+from veilboost.cli.reporting import deliver_report
 
 _BANKS = ("north-bank", "south-bank")
 _OPTIONS = {"trees": 30, "learning_rate": 0.25}
@@ -19,7 +20,7 @@ _OPTIONS = {"trees": 30, "learning_rate": 0.25}
     default="veilboost-demo",
     show_default=True,
     metavar="DIR",
-    help="For the data, the two nodes and the scores.",
+    help="For the data, the two nodes, the scores and the report.",
 )
 @prints
 def demo(out: Path) -> Output:
@@ -27,7 +28,7 @@ def demo(out: Path) -> Output:
 
     north-bank knows who defaulted. south-bank knows how many of the same people use their cards.
     """
-    from veilboost.demo_data import ID, LABEL, auc, write_banks
+    from veilboost.demo_data import ID, LABEL, write_banks
     from veilboost.simulation import MODEL, Source, simulated
 
     note(f"Starting {' and '.join(_BANKS)} in {out}, with mutual TLS on loopback.")
@@ -47,19 +48,19 @@ def demo(out: Path) -> Output:
             trained = simulation.run("train", "train", parameters, show)
         simulation.keep(sources["train"])
         note(f"Scoring the test customers, and training {_BANKS[0]} alone for comparison.")
-        scored = simulation.run("predict", "test", {"model": MODEL}, None)
+        scoring = {"model": MODEL, "options": {"reasons": 3}, "test": True}
+        scored = simulation.run("predict", "test", scoring, None)
         save_output(north, scored, out / "scores.csv")
-        together = north.output(scored.id)["score"]
-        north.wait(north.submit("train", "train", None, parameters | {"model": "alone"}).id)
-        alone = north.predict("alone", "test")["score"]
+        figures = deliver_report(north.report(MODEL), out / "report.html").data
     result = trained.result
-    # Both are judged on the customers that the two banks share.
-    aucs = [auc(files["test"][0], scores, together.is_not_null()) for scores in (alone, together)]
+    aucs = [figures["metrics"]["auc"][which]["value"] for which in ("baseline", "model")]
     text = (
         f"{result['trees']} trees on {result['rows']:,} shared customers took "
-        f"{result['seconds']['total']:.1f} s. The scores are in {out / 'scores.csv'}.\n"
+        f"{result['seconds']['total']:.1f} s. Scores and reasons are in {out / 'scores.csv'}.\n"
         f"To see what was disclosed: veilboost audit --home {out / _BANKS[1]}\n\n"
         f"Test AUC, {_BANKS[0]} alone: {aucs[0]:.3f}\n"
-        f"Test AUC, both banks:       {aucs[1]:.3f}"
+        f"Test AUC, both banks:       {aucs[1]:.3f}\n\n"
+        f"The model report, to open in a browser: {figures['output']}"
     )
-    return Output(result | {"auc_alone": aucs[0], "auc_joint": aucs[1], "out": str(out)}, text)
+    paths = {"out": str(out), "report": figures["output"]}
+    return Output(result | {"auc_alone": aucs[0], "auc_joint": aucs[1]} | paths, text)

@@ -57,7 +57,7 @@ def finished(job: "Job", text: str, **more: Any) -> Output:
 
 
 def costs(result: dict[str, Any]) -> str:
-    order = {phase: at for at, phase in enumerate(("load", "align", "prepare", "total"))}
+    order = {phase: at for at, phase in enumerate(("load", "align", "prepare", "report", "total"))}
     rows = [
         (
             phase,

@@ -59,7 +59,7 @@ def deliver_report(written: "Report", output: Path) -> Output:
     figures, lines = written.figures, [f"Wrote {output}."]
     if figures.get("held_out") and (metrics := figures["metrics"]):
         columns = [c for c in ("model", "baseline", "change") if c in next(iter(metrics.values()))]
-        rows = [(name, *(metric[c]["value"] for c in columns)) for name, metric in metrics.items()]
+        rows = [(name, *(f"{m[c]['value']:.4f}" for c in columns)) for name, m in metrics.items()]
         lines += ["", table((f"{figures['rows']:,} held-out rows", *columns), rows)]
     elif figures.get("held_out") is False:
         lines.append(

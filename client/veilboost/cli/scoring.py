@@ -1,13 +1,14 @@
 """`veilboost predict`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from veilboost.cli.flags import PATH, check_writable, operates
+from veilboost.cli.flags import PATH, check_writable, model_flags, operates
 from veilboost.cli.following import detached, finished, follow, job_flags, save_output
 from veilboost.cli.output import Output
+from veilboost_initiator.score_options import ScoreOptions
 
 if TYPE_CHECKING:
     from veilboost.client import Client, Partners
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 @job_flags
 @click.option("--output", type=PATH, help="The CSV or Parquet file for the scores.")
 @operates
+@model_flags(ScoreOptions, "options")
 def predict(
     client: "Client",
     model: str,
@@ -28,13 +30,15 @@ def predict(
     output: Path | None,
     detach: bool,
     request_id: str | None,
+    options: dict[str, Any],
 ) -> Output:
     """Score every row of DATASET, in its order. Rows that a partner lacks are `unmatched`."""
     if output:
         check_writable(output, detach)
     elif not detach:
         raise click.UsageError("give --output, or --detach")
-    job = client.submit("predict", dataset, partners, {"model": model}, request_id=request_id)
+    parameters = {"model": model, "options": options}
+    job = client.submit("predict", dataset, partners, parameters, request_id=request_id)
     if detach or output is None:
         return detached(job)
     return deliver_scores(client, follow(client, job), output)
@@ -43,4 +47,9 @@ def predict(
 def deliver_scores(client: "Client", job: "Job", output: Path) -> Output:
     save_output(client, job, output)
     text = "Wrote {rows:,} rows to {output}: {scored:,} scored, {unmatched:,} unmatched."
-    return finished(job, text.format(output=output, **job.result), output=str(output))
+    text = text.format(output=output, **job.result)
+    if stability := job.result.get("stability"):
+        text += "\nStability against the training scores: PSI {psi:.3f}, {verdict}.".format(
+            **stability
+        )
+    return finished(job, text, output=str(output))

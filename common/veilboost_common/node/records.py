@@ -75,6 +75,11 @@ class Model(Record):
     summary: dict[str, Any] = {}
 
 
+class Report(Record):
+    html: str
+    figures: dict[str, Any]  # its main ones, for programs
+
+
 class Disclosure(Record):
     time: str
     job: str

@@ -39,6 +39,8 @@ def axis(title: str, *values: ArrayLike, percent: bool = False, whole: bool = Fa
             scale, suffix = size, letter
     decimals = max(0, -int(np.floor(np.log10(step / scale) + 1e-9)))
     labels = {tick: f"{tick / scale:z,.{decimals}f}{suffix}".replace("-", "−") for tick in ticks}
+    if 0 in labels and scale > 1:
+        labels[0] = "0"
     return Axis(title, ticks[0], ticks[-1], labels)
 
 

@@ -57,8 +57,9 @@ def assess(
     macro = [average(list(some)) for some in zip(*aucs.values(), strict=True)]
     losses = [mean(objective.losses(one.margins, labels), weights) for one in contenders]
     metrics = {
-        "accuracy": Metric("Accuracy", "Share of rows whose likeliest class is right", *accuracies),
+        # Accuracy must not lead: while one class dominates, a better model may not move it.
         "auc": Metric("AUC", "Mean over the classes, each against the rest", *macro),
+        "accuracy": Metric("Accuracy", "Share of rows whose likeliest class is right", *accuracies),
         "log_loss": Metric(
             "Log loss",
             "Surprise at the true class: lower is better",

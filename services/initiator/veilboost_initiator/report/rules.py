@@ -4,30 +4,30 @@ from itertools import pairwise
 
 import numpy as np
 
-from veilboost_common.data.rules import Rule
+from veilboost_common.data.rules import NO_BRANCH, Rule
 from veilboost_initiator.model import Node
 
 _NAMED_CATEGORIES = 3
 _DAY_SECONDS = 86_400
 
 
-def describe_children(split: Node) -> list[str]:
-    """For each child in order, the rows that go to it."""
+def describe_children(split: Node) -> dict[int, str]:
+    """From each child's number to the rows that go there, in the order in which to read them."""
     if not split.branches:
-        return _sides(split.rule) if split.rule else ["side A", "side B"]
+        sides = _sides(split.rule) if split.rule else ["side A", "side B"]
+        return dict(zip(split.children, sides, strict=False))
     if split.rule is None:
-        return [f"branch {at + 1}" for at in range(len(split.children))]
-    cells = list(zip(_cells(split.rule), split.rule.branches, strict=True))
-    return [
-        " or ".join(cell for cell, branch in cells if branch == number)
-        for number, child in enumerate(split.branches, 1)
-        if child
-    ]
+        return {child: f"branch {at}" for at, child in enumerate(split.children, 1)}
+    cells: dict[int, list[str]] = {}
+    for cell, branch in zip(_cells(split.rule), split.rule.branches, strict=True):
+        if branch != NO_BRANCH and (child := split.branches[branch - 1]):
+            cells.setdefault(child, []).append(cell)
+    return {child: " or ".join(some) for child, some in cells.items()}
 
 
 def _cells(rule: Rule) -> list[str]:
     if rule.kind == "category":
-        return [*(f"is {category}" for category in rule.categories), "any other", "missing"]
+        return [*(f"= {category}" for category in rule.categories), "any other", "missing"]
     edges = [_value(threshold, rule.kind) for threshold in rule.thresholds]
     if not edges:
         return ["present", "missing"]
@@ -41,7 +41,7 @@ def _sides(rule: Rule) -> list[str]:
         named = ", ".join(rule.categories[:_NAMED_CATEGORIES])
         if (more := len(rule.categories) - _NAMED_CATEGORIES) > 0:
             named += f" or {more:,} more"
-        sides = [f"is {named}", f"not {named}"][:: -1 if rule.others_left else 1]
+        sides = [f"= {named}", f"≠ {named}"][:: -1 if rule.others_left else 1]
     elif rule.kind != "category" and rule.below is not None:
         sides = [f"{sign} {_value(rule.below, rule.kind)}" for sign in "<≥"]
     else:

@@ -1,6 +1,5 @@
 """What the model itself shows: how it learnt, what it leans on, and its first trees."""
 
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -12,7 +11,7 @@ from veilboost_initiator.report.regression import LOSS_NAMES
 from veilboost_initiator.report.rules import describe_children
 
 _DRAWN_LEVELS = 4
-_DRAWN_NODES = 31
+_DRAWN_LINES = 24
 
 
 @dataclass
@@ -76,17 +75,15 @@ class Drawn:
 
 
 def draw(tree: Tree) -> Drawn:
-    """The top of the tree, level by level for as long as it fits a page."""
-    nodes = {node.number: node for node in tree.nodes}
-    root, room = Drawn(tree.nodes[0], ""), _DRAWN_NODES - 1
-    waiting = deque([(root, 0)])
-    while waiting:
-        drawn, level = waiting.popleft()
-        node = drawn.node
-        if level == _DRAWN_LEVELS or (level and room < len(node.children)):
-            continue
-        sides = zip(node.children[:room], describe_children(node), strict=False)
-        drawn.children = [Drawn(nodes[number], side) for number, side in sides]
-        room -= len(drawn.children)
-        waiting.extend((child, level + 1) for child in drawn.children)
+    """As many whole levels as fit a page, or else the first branches of the root."""
+    nodes, root = {node.number: node for node in tree.nodes}, Drawn(tree.nodes[0], "")
+    level, lines = [root], 1
+    for depth in range(_DRAWN_LEVELS):
+        lines += sum(len(drawn.node.children) - 1 for drawn in level if drawn.node.children)
+        if depth and lines > _DRAWN_LINES:
+            break
+        for drawn in level:
+            sides = list(describe_children(drawn.node).items())[:_DRAWN_LINES]
+            drawn.children = [Drawn(nodes[number], side) for number, side in sides]
+        level = [child for drawn in level for child in drawn.children]
     return root
