@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 STUBS ?= common
 
-.PHONY: demo test lint stubs
+.PHONY: demo test soak lint stubs
 
 demo: .venv/.installed
 	$(BIN)/veilboost demo
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -q -n 2
+
+soak: .venv/.installed-dev
+	$(BIN)/pytest -v -s -m soak tests/node
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

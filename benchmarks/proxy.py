@@ -8,9 +8,13 @@ from contextlib import suppress
 
 
 class Proxy:
-    """Forwards `address` to `target`, slowed to a bandwidth and a round trip if they are given."""
+    """Forwards `address` to `target`, slowed to a bandwidth and a round trip if they are given.
 
-    def __init__(self, target, megabits=None, round_trip_ms=0):
+    `before_delivery` is told each piece's size, and holds the piece back until it returns.
+    """
+
+    def __init__(self, target, megabits=None, round_trip_ms=0, before_delivery=lambda size: None):
+        self._before_delivery = before_delivery
         host, port = target.rsplit(":", 1)
         self._target, self._delay = (host, int(port)), round_trip_ms / 2000
         self._seconds_a_byte = 8e-6 / megabits if megabits else 0
@@ -68,6 +72,7 @@ class Proxy:
         while (item := in_transit.get())[1]:
             if (wait := item[0] - time.monotonic()) > 0:
                 time.sleep(wait)
+            self._before_delivery(len(item[1]))
             self._flowing.wait()
             with suppress(OSError):
                 sink.sendall(item[1])

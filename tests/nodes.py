@@ -1,11 +1,8 @@
 """Real nodes for tests, and the command line as a user runs it."""
 
 import json
-import select
-import socket
 import subprocess
 import sys
-import threading
 import time
 
 import numpy as np
@@ -16,7 +13,7 @@ from veilboost import Client
 from veilboost.cli import veilboost
 from veilboost.processes import NodeProcess, free_addresses
 from veilboost_common.node.home import Home
-from veilboost_common.node.settings import NodeSettings, split_address
+from veilboost_common.node.settings import NodeSettings
 
 
 def make_home(path, role, **settings):
@@ -54,6 +51,11 @@ class TestNode(Client):
     def stop(self):
         self.close()
         self.child.stop()
+
+    def wait_to_end(self, id):
+        """The job once it has ended, in whatever state."""
+        *_, job = self.watch(id)
+        return job
 
     def logs(self):
         return [json.loads(line) for line in self.child.log.read_text().splitlines()]
@@ -99,57 +101,3 @@ def cli_text(*words):
 def cli_process(*words, **arguments):
     command = [sys.executable, "-m", "veilboost", *map(str, words)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **arguments)
-
-
-class Proxy:
-    """Forwards loopback connections to a test's own node, and can stall or cut them."""
-
-    def __init__(self, target):
-        self._target = split_address(target)
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
-        self._sockets, self._stalled = [], set()
-        self.delay = 0  # seconds, for each piece forwarded
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    def stall(self):
-        """Present connections go silent. New ones work."""
-        self._stalled.update(self._sockets)
-
-    def cut(self):
-        sockets, self._sockets = self._sockets, []
-        for end in sockets:
-            try:
-                end.shutdown(socket.SHUT_RDWR)
-            except OSError:
-                continue
-
-    def close(self):
-        self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
-        self.cut()
-
-    def _accept(self):
-        while True:
-            try:
-                near, _ = self._listener.accept()
-            except OSError:
-                return
-            threading.Thread(target=self._forward, args=(near,), daemon=True).start()
-
-    def _forward(self, near):
-        try:
-            with near, socket.create_connection(self._target) as far:
-                for end in (near, far):
-                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                self._sockets += [near, far]
-                while True:
-                    for end in select.select([near, far], [], [])[0]:
-                        data = end.recv(1 << 16)
-                        wait_until(lambda: near not in self._stalled or near not in self._sockets)
-                        if not data:
-                            return
-                        time.sleep(self.delay)
-                        (far if end is near else near).sendall(data)
-        except OSError:
-            return

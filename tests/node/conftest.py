@@ -1,7 +1,9 @@
 import itertools
+from functools import cache
 
 import pytest
 
+from faults import Trial
 from nodes import TestNode, introduce, tables
 
 _numbers = itertools.count()
@@ -33,10 +35,20 @@ def telco(federation):
     return federation[1]
 
 
+@pytest.fixture(scope="session")
+def unbroken(federation):
+    """A recipe's run without faults."""
+    return cache(lambda recipe: Trial(*federation, f"unbroken-{recipe}", recipe).submit().finish())
+
+
 @pytest.fixture
-def data(bank, telco):
+def name():
+    return f"data{next(_numbers)}"
+
+
+@pytest.fixture
+def data(bank, telco, name):
     """The name of a fresh data set at both nodes, with 1,000 common rows and ids of its own."""
-    name = f"data{next(_numbers)}"
     own, theirs = tables(name)
     bank.add_dataset(name, own, id="id", label="bad")
     telco.add_dataset(name, theirs, id="key", allow="bank")

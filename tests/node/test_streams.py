@@ -9,7 +9,8 @@ import grpc
 import numpy as np
 import pytest
 
-from nodes import Proxy, introduce, make_home, wait_until
+from nodes import introduce, make_home, wait_until
+from proxy import Proxy
 from veilboost.processes import free_addresses
 from veilboost_common.errors import PartnerUnreachable
 from veilboost_common.node.failures import Cancelled
@@ -44,11 +45,10 @@ def ends(tmp_path, monkeypatch):
     add_PeerServicer_to_server(handover := Handover(), server)
     server.add_secure_port(far.settings.listen, server_credentials(far))
     server.start()
-    proxy = Proxy(far.settings.listen)
-    dialled = DialledChannel(near, far.card.model_copy(update={"address": proxy.address}))
-    yield dialled, handover.channels.get(timeout=30), proxy
-    dialled.close()
-    proxy.close()
+    with Proxy(far.settings.listen) as proxy:
+        dialled = DialledChannel(near, far.card.model_copy(update={"address": proxy.address}))
+        yield dialled, handover.channels.get(timeout=30), proxy
+        dialled.close()
     server.stop(0)
 
 

@@ -1,11 +1,10 @@
-"""Training and scoring through real nodes, with the policy and with faults."""
+"""Training and scoring through real nodes, under the policy."""
 
-import numpy as np
 import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from nodes import Proxy, introduce, make_home, tables, wait_until
+from nodes import introduce, make_home, tables, wait_until
 from veilboost import InputError, PolicyRefusal
 from veilboost_common.node.streams import PROTOCOL_VERSION, DialledChannel
 from veilboost_common.wire.session_pb2 import Acceptance, Opening, Pairing, ScoringTerms
@@ -167,50 +166,6 @@ def test_a_validation_set_is_scored_as_predict_would(bank, telco, data):
     auc = roc_auc_score(scored["bad"], scored["score"])
     assert job.result["metrics"]["validation_auc"] == pytest.approx(auc)
     assert ("telco", "scored_rows", 1000) in subjects(telco, job) & subjects(bank, job)
-
-
-def test_a_job_outlives_every_kind_of_fault_and_gives_the_unbroken_model(bank, telco, data):
-    options = SMALL | {"trees": 16, "learning_rate": 0.1, "subsample": 0.8}
-    train(bank, data, **options)
-    proxy = Proxy(telco.home.card.address)
-    bank.home.trust(telco.home.card.model_copy(update={"address": proxy.address}))
-
-    def restart(node):
-        node.kill()
-        node.restart()
-
-    def stop_cleanly(node):
-        node.stop()
-        assert node.child.process.returncode == 0
-        node.restart()
-
-    def cancel_and_resume():
-        assert bank.cancel(job.id).state == "cancelled"
-        assert not bank.model("broken-" + data).complete
-        with pytest.raises(InputError, match="not finished"):
-            scores(bank, data, "broken-" + data)
-        bank.resume(job.id)
-
-    faults = [proxy.cut, cancel_and_resume, lambda: restart(telco), lambda: restart(bank)]
-    try:
-        proxy.delay = 0.001  # so that the job cannot finish between two looks at it
-        parameters = {"model": "broken-" + data, "options": options}
-        job = now = bank.submit("train", data, {"telco": data}, parameters)
-        for fault in [*faults, lambda: stop_cleanly(bank)]:
-            now = next(
-                later
-                for later in bank.watch(job.id)
-                if later.attempts > now.attempts and later.done > now.done
-            )
-            assert now.state == "running"
-            fault()
-        proxy.delay = 0
-        assert bank.wait(job.id).result["trees"] == 16
-    finally:
-        bank.home.trust(telco.home.card)
-        proxy.close()
-    broken, unbroken = (scores(bank, data, name)["score"] for name in ("broken-" + data, data))
-    assert np.array_equal(broken, unbroken, equal_nan=True)
 
 
 def test_a_job_stops_when_consent_is_withdrawn_and_never_resumes_on_other_rows(bank, telco, data):

@@ -1,0 +1,45 @@
+"""A node that is left running does not grow."""
+
+import statistics
+
+import psutil
+import pytest
+
+from nodes import tables, wait_until
+
+_ROUNDS, _WARM_UP, _WINDOW = 60, 10, 10  # a round is four jobs
+_MOST_GROWTH = {"memory MB": 20, "threads": 3, "open files": 3}
+
+
+def _usage(node):
+    wait_until(lambda: node.jobs(limit=1)[0].ended)
+    process = psutil.Process(node.child.process.pid)
+    return {
+        "memory MB": process.memory_info().rss // 10**6,
+        "threads": process.num_threads(),
+        "open files": process.num_fds(),
+    }
+
+
+@pytest.mark.soak
+def test_memory_threads_and_open_files_stay_flat_over_200_jobs(bank, telco, data):
+    partners, readings = {"telco": data}, {"bank": [], "telco": []}
+    telco.set_policy(data, "bank", screening_budget=100)
+    for number in range(_ROUNDS):
+        own, theirs = tables(data, seed=number)
+        bank.add_dataset(data, own, id="id", label="bad", replace=True)
+        telco.add_dataset(data, theirs, id="key", replace=True)
+        bank.align(data, partners)
+        bank.screen(data, partners, selection=data, replace=True)
+        bank.train(data, partners, model=data, trees=2, depth=2, bins=8, replace=True)
+        bank.predict(data, data, partners)
+        for node in (bank, telco):
+            readings[node.name].append(_usage(node))
+    grown = []
+    for name, series in readings.items():
+        for what, most in _MOST_GROWTH.items():
+            values = [reading[what] for reading in series[_WARM_UP:]]
+            first, last = map(statistics.median, (values[:_WINDOW], values[-_WINDOW:]))
+            print(f"\n{name} {what}: {first:g} to {last:g}, within {min(values)}-{max(values)}")
+            grown += [(name, what, values)] * (last - first > most)
+    assert grown == []
