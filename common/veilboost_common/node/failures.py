@@ -1,5 +1,6 @@
 """The failures that only nodes have, and how every failure travels as a gRPC status."""
 
+import errno
 import logging
 import traceback
 
@@ -30,6 +31,13 @@ class Cancelled(VeilboostError):
     """An operator stopped the job."""
 
 
+class DiskFull(VeilboostError):
+    """Its text holds no path, so it may be logged and go to the partner."""
+
+    def __init__(self) -> None:
+        super().__init__("the node's disk is full; its operator must make room")
+
+
 class NodeDown(VeilboostError):
     """The operator's own node does not answer."""
 
@@ -43,6 +51,8 @@ _CODES: dict[type[VeilboostError], grpc.StatusCode] = {
     PartnerUnreachable: grpc.StatusCode.UNAVAILABLE,
     VeilboostError: grpc.StatusCode.INTERNAL,
 }
+# Tells an operator that UNAVAILABLE is about a partner, and not about its own node.
+PARTNER_TRAILER = ("unreachable", "partner")
 # A status travels in a header. Longer ones are dropped, and the code is lost with them.
 _MAX_STATUS_BYTES = 2000
 
@@ -71,6 +81,8 @@ def explained(error: BaseException, job: str = "") -> VeilboostError:
     if isinstance(error, MemoryError):
         return VeilboostError("the node ran out of memory")
     if isinstance(error, OSError):
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return DiskFull()
         return VeilboostError(f"the node could not read or write a file: {error}")
     frames = traceback.extract_tb(error.__traceback__)
     logging.getLogger("veilboost").error(

@@ -4,10 +4,10 @@ import json
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, get_args
 
 from veilboost_common.errors import InputError, VeilboostError
-from veilboost_common.node.records import ENDED, Job, now
+from veilboost_common.node.records import ENDED, Job, JobState, now
 from veilboost_common.node.store import Store
 
 _log = logging.getLogger("veilboost")
@@ -56,7 +56,12 @@ class Jobs:
         return self._select("1 ORDER BY rowid DESC LIMIT ?", limit or -1)
 
     def unfinished(self) -> list[Job]:
-        stored = self._select("state NOT IN (?, ?, ?) ORDER BY rowid", *ENDED)
+        # A full disk may have kept the store from learning that an ended job was resumed.
+        stored = self._select(
+            "state IN (?, ?, ?) OR id IN (SELECT value FROM json_each(?)) ORDER BY rowid",
+            *(state for state in get_args(JobState) if state not in ENDED),
+            json.dumps(list(self._unsaved)),
+        )
         return [job for job in stored if not job.ended]
 
     def memo(self, id: str) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from veilboost_common.errors import VeilboostError
+from veilboost_common.node.failures import DiskFull
 from veilboost_common.node.files import locked
 
 VERSION = 1
@@ -76,6 +77,8 @@ class Store:
             try:
                 return self._connection.execute(statement, values).fetchall()
             except sqlite3.Error as error:
+                if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+                    raise DiskFull from None
                 raise VeilboostError(f"the node's store failed: {error}") from None
 
     @contextmanager

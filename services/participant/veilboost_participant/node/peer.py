@@ -18,7 +18,7 @@ from veilboost_common.errors import (
 from veilboost_common.node import metrics
 from veilboost_common.node.access import calling_partner
 from veilboost_common.node.capacity import Capacity
-from veilboost_common.node.failures import Busy, Cancelled, Mismatch, explained
+from veilboost_common.node.failures import Busy, Cancelled, DiskFull, Mismatch, explained
 from veilboost_common.node.identity import Card
 from veilboost_common.node.logs import log, loggable
 from veilboost_common.node.meter import Meter
@@ -36,7 +36,7 @@ _MAX_PAIRINGS = 2
 _HANDOVER_SECONDS = 3.0
 _STOPPING = "the node is stopping"
 # Failures whose text is written for the partner. Any other could quote this node's data.
-_SHAREABLE = (PolicyRefusal, ProtocolError, Mismatch, Busy, PartnerUnreachable, Cancelled)
+_SHAREABLE = (PolicyRefusal, ProtocolError, Mismatch, Busy, PartnerUnreachable, Cancelled, DiskFull)
 
 
 class Peer:
