@@ -90,35 +90,41 @@ def answer_lookups(
     return reply, low(shares, table.bits)
 
 
-class ProductRequest:
-    """Each flag multiplies `width` values."""
+class ProductReceiver:
+    """One OT for each flag, requested at once and then used in turn."""
 
-    def __init__(self, receiver: Receiver, flags: Words, width: int) -> None:
-        self._flags = flags.reshape(-1) & U(1)
-        self.message, keys, serial = receiver.choose(self._flags, 1)
-        self._pads, blocks = np.empty((flags.size, width), U), _block_numbers((width + 1) // 2)
-        for part in spans(flags.size, max(1, 2 * _SLICE_BLOCKS // len(blocks))):
-            inner, outer = receiver.hash(keys[part], serial + part.start, blocks)
-            _product_pads(inner.reshape(-1), outer.reshape(len(blocks), -1), self._pads[part])
+    def __init__(self, receiver: Receiver, flags: Words) -> None:
+        self._receiver, self.flags = receiver, flags.reshape(-1) & U(1)
+        self.message, self._keys, self._serial = receiver.choose(self.flags, 1)
 
-    def finish(self, reply: Words, bits: int, additive: bool) -> Words:
-        chosen = unpack(reply, bits, self._pads.size).reshape(self._pads.shape)
-        chosen *= self._flags[:, None]
-        return self._pads + chosen if additive else low(self._pads ^ chosen, bits)
+    def receive(self, reply: Words, count: int, width: int, bits: int, additive: bool) -> Words:
+        """Shares, (count, width), of the next products. Their flags leave `flags`."""
+        pads, blocks = np.empty((count, width), U), _block_numbers((width + 1) // 2)
+        for part in spans(count, max(1, 2 * _SLICE_BLOCKS // len(blocks))):
+            inner, outer = self._receiver.hash(self._keys[part], self._serial + part.start, blocks)
+            _product_pads(inner.reshape(-1), outer.reshape(len(blocks), -1), pads[part])
+        chosen = unpack(reply, bits, pads.size).reshape(pads.shape) * self.flags[:count, None]
+        self.flags, self._keys = self.flags[count:], self._keys[count:]
+        self._serial += count
+        return pads + chosen if additive else low(pads ^ chosen, bits)
 
 
-def answer_products(
-    sender: Sender, request: Words, flags: Words, values: Words, bits: int, additive: bool
-) -> tuple[Words, Words]:
-    """`values` is (flags, width). Returns the reply and the sender's shares."""
-    flags, corrections = flags.reshape(-1), request.view(np.uint32)
-    reply, shares = np.empty(values.shape, U), np.empty(values.shape, U)
-    blocks = _block_numbers((values.shape[1] + 1) // 2)
-    for part in spans(len(flags), max(1, _SLICE_BLOCKS // len(blocks))):
-        inner, outer = sender.hash(*sender.both_keys(corrections[part]), blocks)
-        terms = inner.reshape(-1), outer.reshape(len(blocks), -1)
-        _mask_products(*terms, flags[part], values[part], additive, reply[part], shares[part])
-    return pack(reply, bits), shares if additive else low(shares, bits)
+class ProductSender:
+    def __init__(self, sender: Sender, request: Words, count: int) -> None:
+        self._sender = sender
+        self._keys, self._serial = sender.both_keys(request.view(np.uint32)[:count])
+
+    def offer(self, flags: Words, values: Words, bits: int, additive: bool) -> tuple[Words, Words]:
+        """`values` is (flags, width). Returns the reply and the sender's shares."""
+        reply, shares = np.empty(values.shape, U), np.empty(values.shape, U)
+        blocks = _block_numbers((values.shape[1] + 1) // 2)
+        for part in spans(len(flags), max(1, _SLICE_BLOCKS // len(blocks))):
+            inner, outer = self._sender.hash(self._keys[part], self._serial + part.start, blocks)
+            terms = inner.reshape(-1), outer.reshape(len(blocks), -1)
+            _mask_products(*terms, flags[part], values[part], additive, reply[part], shares[part])
+        self._keys = self._keys[len(flags) :]
+        self._serial += len(flags)
+        return pack(reply, bits), shares if additive else low(shares, bits)
 
 
 @cache

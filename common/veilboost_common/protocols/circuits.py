@@ -8,7 +8,7 @@ import numpy as np
 from veilboost_common.arrays import Integers, Words
 from veilboost_common.crypto.bits import low
 from veilboost_common.crypto.transfers import Table
-from veilboost_common.protocols.gates import lookup, select
+from veilboost_common.protocols.gates import expect_selects, lookup, select
 from veilboost_common.protocols.lanes import Lane, Steps
 
 U = np.uint64
@@ -50,7 +50,9 @@ def _double_adder_table() -> Table:
 
 def to_xor(lane: Lane, x: Words, bits: int) -> Steps[Words]:
     """Additive to XOR shares mod 2^bits: a table for each digit, then a carry tree."""
-    both = yield from lookup(lane, _adder_table(), digits(x, (bits + 2) // 4, 4))
+    count = (bits + 2) // 4
+    expect_selects(lane, x.size * _selects_in_tree(count))
+    both = yield from lookup(lane, _adder_table(), digits(x, count, 4))
     return low(x ^ (yield from _carry_in(lane, both)), bits)
 
 
@@ -65,9 +67,14 @@ def to_xor_with_rest(lane: Lane, x: Words, total: Words, bits: int) -> Steps[Wor
         index = digits(x, count, 4) << U(4) | digits(rest, count, 4)
     else:
         rest, index = ~x, digits(x, count, 4)
+    expect_selects(lane, 2 * x.size * _selects_in_tree(count))
     both = yield from lookup(lane, _double_adder_table(), index, private=True)
     carries = yield from _carry_in(lane, np.stack([low(both, 8), both >> U(8)], 1))
     return low(np.stack([x, rest]) ^ carries, bits)
+
+
+def _selects_in_tree(blocks: int) -> int:
+    return blocks // 2 * 2 - 1 + _selects_in_tree((blocks + 1) // 2) if blocks > 1 else 0
 
 
 def _carry_in(lane: Lane, both: Words) -> Steps[Words]:
@@ -137,6 +144,7 @@ def normalise(lane: Lane, x: Words, width: int, mantissa_bits: int) -> Steps[tup
     Returns a bit for each of the `shift_steps` that was taken, and the bits after the leading one.
     """
     taken, span = [], width - 1
+    expect_selects(lane, x.size * len(shift_steps(width)))
     for step in shift_steps(width):
         span -= step
         keep = min(width, span + mantissa_bits + 1)
@@ -177,6 +185,7 @@ def play_groups(lane: Lane, field: Words, size: int, bits: int) -> Steps[Words]:
     field = np.concatenate([field] + [field[:, -1:]] * (-field.shape[1] % size), 1)
     group = np.moveaxis(field.reshape(rows, -1, size, values), 2, 0)
     first, second, games, is_second = _pairings(size)
+    expect_selects(lane, group[1:, ..., 0].size)
     upset = yield from is_negative(lane, group[first, ..., 0] - group[second, ..., 0])
     losses = upset[games] ^ is_second * U(lane.party.is_initiator)
     won = yield from is_zero(lane, join(losses), size - 1)

@@ -1,20 +1,24 @@
 """Gates on shares. Both parties run the same code, each on its own words."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
 from veilboost_common.arrays import Words
-from veilboost_common.crypto.bits import packed_words
+from veilboost_common.crypto.bits import low, pack, packed_words, unpack
 from veilboost_common.crypto.ot_extension import request_words
+from veilboost_common.crypto.randomness import Stream
 from veilboost_common.crypto.transfers import (
     LookupRequest,
-    ProductRequest,
+    ProductReceiver,
+    ProductSender,
     Table,
     answer_lookups,
-    answer_products,
 )
 from veilboost_common.protocols.lanes import Lane, Steps
+
+U = np.uint64
 
 
 def lookups(
@@ -27,14 +31,17 @@ def lookups(
     """
     asking = not lane.party.is_initiator if private else lane.asks_next
     lane.asks_next, shares = not asking, []
+    reserved = _request_random_ots(lane)
     if asking:
         requests = [LookupRequest(lane.party.receiver, table, index) for table, index in jobs]
         for request in requests:
             lane.put(request.message)
+        yield from _accept_random_ots(lane, reserved)
         for request, (table, index) in zip(requests, jobs, strict=True):
             reply = yield from lane.get(table.reply_words(index.size))
             shares.append(request.finish(reply).reshape(index.shape))
     else:
+        yield from _accept_random_ots(lane, reserved)
         for table, index in jobs:
             message = yield from lane.get(table.request_words(index.size))
             reply, share = answer_lookups(lane.party.sender, message, table, index)
@@ -47,34 +54,71 @@ def lookup(lane: Lane, table: Table, index: Words, *, private: bool = False) -> 
     return (yield from lookups(lane, [(table, index)], private=private))[0]
 
 
+def expect_selects(lane: Lane, flags: int) -> None:
+    """Have the next lookup also make the OTs for selects on this many flags, with random choices.
+
+    A select that has its OTs takes one flight and not two.
+    """
+    lane.selects_expected = flags
+
+
 def select(
     lane: Lane, flags: Words, values: Words, bits: int, *, additive: bool = False
 ) -> Steps[Words]:
     """Share flag * value, for XOR-shared flags and shared values: one OT each way.
 
-    `values` may have one more axis, at the end, whose entries all take the same flag.
+    `values` may have one more axis, at the end, whose entries all take the same flag. Each party
+    offers its values against the other's random choices, and tells where those were wrong.
     """
-    first = yield from _product(lane, lane.asks_next, flags, values, bits, additive)
-    second = yield from _product(lane, lane.asks_next, flags, values, bits, additive)
-    return first + second if additive else first ^ second
+    count = flags.size
+    if not lane.random_ots or len(lane.random_ots[0].flags) < count:
+        expect_selects(lane, count)
+        yield from _accept_random_ots(lane, _request_random_ots(lane))
+    receiver, sender = cast(tuple[ProductReceiver, ProductSender], lane.random_ots)
+    lane.asks_next, flags = not lane.asks_next, flags.reshape(-1)
+    rows = np.ascontiguousarray(values).reshape(count, -1)
+    wrong = (flags ^ receiver.flags[:count]) & U(1)
+    reply, offered = sender.offer(flags, rows, bits, additive)
+    lane.put(pack(wrong, 1))
+    lane.put(reply)
+    their_wrong = unpack((yield from lane.get(packed_words(count, 1))), 1, count)[:, None]
+    received = receiver.receive((yield from lane.get(len(reply))), *rows.shape, bits, additive)
+    if additive:  # where a choice was wrong, the product is the value less what was shared
+        shares = offered + their_wrong * (rows - U(2) * offered)
+        shares += received * (U(1) - U(2) * wrong)[:, None]
+    else:
+        shares = offered ^ received ^ their_wrong * low(rows, bits)
+    return shares.reshape(values.shape)
 
 
 def scale(lane: Lane, flags: Words, values: Words, bits: int) -> Steps[Words]:
     """Additive shares of flag * value, for XOR-shared flags and the initiator's own values."""
-    return (yield from _product(lane, not lane.party.is_initiator, flags, values, bits, True))
-
-
-def _product(
-    lane: Lane, asking: bool, flags: Words, values: Words, bits: int, additive: bool
-) -> Steps[Words]:
-    lane.asks_next = not asking
-    if asking:
-        request = ProductRequest(lane.party.receiver, flags, values.size // flags.size)
-        lane.put(request.message)
+    count, lane.asks_next = flags.size, lane.party.is_initiator
+    if lane.party.is_initiator:
+        sender = ProductSender(
+            lane.party.sender, (yield from lane.get(request_words(count))), count
+        )
+        rows = np.ascontiguousarray(values).reshape(count, -1)
+        reply, shares = sender.offer(flags.reshape(-1), rows, bits, True)
+        lane.put(reply)
+    else:
+        receiver = ProductReceiver(lane.party.receiver, flags)
+        lane.put(receiver.message)
         reply = yield from lane.get(packed_words(values.size, bits))
-        return request.finish(reply, bits, additive).reshape(values.shape)
-    message = yield from lane.get(request_words(flags.size))
-    rows = np.ascontiguousarray(values).reshape(flags.size, -1)
-    reply, shares = answer_products(lane.party.sender, message, flags, rows, bits, additive)
-    lane.put(reply)
+        shares = receiver.receive(reply, count, values.size // count, bits, True)
     return shares.reshape(values.shape)
+
+
+def _request_random_ots(lane: Lane) -> ProductReceiver | None:
+    count, lane.selects_expected = lane.selects_expected, 0
+    if not count:
+        return None
+    receiver = ProductReceiver(lane.party.receiver, Stream().flags(count).astype(U))
+    lane.put(receiver.message)
+    return receiver
+
+
+def _accept_random_ots(lane: Lane, receiver: ProductReceiver | None) -> Steps[None]:
+    if receiver:
+        request = yield from lane.get(len(receiver.message))
+        lane.random_ots = receiver, ProductSender(lane.party.sender, request, len(receiver.flags))

@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from veilboost_common.arrays import Words, spans
+from veilboost_common.crypto.transfers import ProductReceiver, ProductSender
 from veilboost_common.errors import ProtocolError
 from veilboost_common.protocols.channel import FRAME_BYTES, Bulk
 from veilboost_common.protocols.ot_setup import Party
@@ -31,6 +32,9 @@ class Lane:
         # Whoever has just answered asks next: the request rides on the reply, so that a gate
         # takes one flight and not two.
         self.asks_next = not party.is_initiator
+        # See `gates.expect_selects`.
+        self.selects_expected = 0
+        self.random_ots: tuple[ProductReceiver, ProductSender] | None = None
         self._inbox = _NOTHING
         self._outbox: list[Words] = []
 

@@ -19,7 +19,7 @@ from veilboost_common.errors import ProtocolError
 from veilboost_common.protocols import circuits
 from veilboost_common.protocols.channel import Bulk
 from veilboost_common.protocols.circuits import SCORE_BITS
-from veilboost_common.protocols.gates import lookup, lookups, scale, select
+from veilboost_common.protocols.gates import expect_selects, lookup, lookups, scale, select
 from veilboost_common.protocols.lanes import Lane, Steps, lane_spans, run_lanes
 from veilboost_common.protocols.levels import LevelSums, first_children
 from veilboost_common.protocols.ot_setup import Party
@@ -149,9 +149,9 @@ class _Search:
         size = low(d ^ -sign, width)
         if self.restricted:
             index = circuits.join([sign, *low(entrants[2:], 1)])
-            size = yield from select(
-                lane, (yield from lookup(lane, _permit_table(), index)), size, width
-            )
+            expect_selects(lane, size.size)
+            permitted = yield from lookup(lane, _permit_table(), index)
+            size = yield from select(lane, permitted, size, width)
 
         numbers = np.concatenate([sides, size[None]])
         shifts, mantissa = yield from circuits.normalise(lane, numbers, width, precision.bits)
