@@ -99,6 +99,9 @@ def test_validation_rows_bring_the_baseline_with_training(bank, add):
 
 def test_training_rows_are_left_out_of_a_test(bank, add):
     (own, theirs), (new, their_new) = tables("c"), tables("d", seed=3)
+    own, new = (
+        t.with_columns(town=pl.when(pl.col("income") > 1).then(pl.lit("x"))) for t in (own, new)
+    )
     data = add(own, theirs)
     train(bank, data)
     with pytest.raises(InputError, match="trained on every row"):
@@ -107,6 +110,12 @@ def test_training_rows_are_left_out_of_a_test(bank, add):
     assert "Another 1,000 rows in the data set repeated training rows" in text_of(mixed.html)
     assert mixed.figures == judge(bank, data, add(new, their_new)).figures
 
+    renumbered = judge(
+        bank, data, add(new.with_columns(own["id"]), their_new.with_columns(theirs["key"]))
+    )
+    assert renumbered.figures["rows"] == 1000
+    assert "1,000 have the id of a training row" in text_of(renumbered.html)
+
     bank.add_dataset("unlabelled", own, id="id")
     with pytest.raises(InputError, match="has no label"):
         bank.report(data, test="unlabelled", partners={"telco": data})
@@ -114,10 +123,25 @@ def test_training_rows_are_left_out_of_a_test(bank, add):
         bank.report(data, partners={"telco": data})
 
 
-def test_an_initiator_with_no_features_has_chance_as_its_baseline(bank, add):
-    own, theirs = tables("e")
-    data = add(own.drop("income"), theirs)
-    train(bank, data, validation_fraction=0.3)
+def test_a_job_cancelled_during_the_baseline_resumes(bank, add):
+    data = add(*tables("h"))
+    options = SMALL | {"trees": 40, "depth": 1, "validation_fraction": 0.3}
+    job = bank.submit("train", data, {"telco": data}, {"model": data, "options": options})
+    for seen in bank.watch(job.id):
+        if seen.step.startswith("baseline"):
+            bank.cancel(job.id)
+            break
+    assert bank.wait(bank.resume(job.id).id).result["trees"] == 40
+    assert "baseline" in bank.report(data).figures["metrics"]["auc"]
+
+
+@pytest.mark.parametrize("learner", ["boost", "c45"])
+def test_an_initiator_with_no_features_has_chance_as_its_baseline(bank, add, learner):
+    own, theirs = tables(learner)
+    data = add(own.drop("income"), theirs, allow_open=True, open_budget=1, allow_multiway=True)
+    options = {"learner": learner, "depth": 1, "split_search": "open", "validation_fraction": 0.3}
+    options |= {"trees": 2} if learner == "boost" else {}
+    bank.train(data, {"telco": data}, model=data, **options)
     assert bank.report(data).figures["metrics"]["auc"]["baseline"]["value"] == pytest.approx(0.5)
 
 

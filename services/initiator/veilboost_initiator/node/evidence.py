@@ -7,6 +7,8 @@ import polars as pl
 
 from veilboost_common.arrays import Floats
 from veilboost_common.data.aligned import AlignedTable
+from veilboost_common.data.binning import single_precision
+from veilboost_common.data.table import Kind
 from veilboost_common.datasets.snapshot import Snapshot
 from veilboost_common.errors import InputError
 from veilboost_common.node.aligned import aligned, cache_of
@@ -54,8 +56,8 @@ def check_test(node: Node, model: Model, dataset: str) -> None:
         raise InputError(f"the test data set {dataset} has no label: add it again with --label")
     read_labels(snapshot, np.arange(snapshot.rows), model.task)
     read_weights(snapshot, model.options.weight)
-    for column in training.origin.features if training and model.partners else ():
-        snapshot.resolve(column)  # the baseline may use any of them
+    for column in training.origin.features if training else ():
+        snapshot.resolve(column)  # for the baseline, and to know a training row again
 
 
 def keep_test(run: Run, model: Model, table: AlignedTable, margins: Floats) -> None:
@@ -70,7 +72,8 @@ def keep_test(run: Run, model: Model, table: AlignedTable, margins: Floats) -> N
         if not len(sample.rows):
             raise InputError(f"the model was trained on every row of {dataset}, so it is no test")
         if model.partners and not baseline:
-            own = aligned(source, training.rows, tuple(training.origin.features))
+            features = tuple(training.origin.features)
+            own = aligned(source, training.rows, features, run.runner)
             baseline, _ = _train_alone(run, model, source, Examples(own, training.labels), None)
             evidence.save_baseline(baseline)
     else:
@@ -135,7 +138,7 @@ def _unchanged(node: Node, origin: Origin) -> Snapshot | None:
 
 
 def _unseen(sample: Sample, snapshot: Snapshot, training: Sample, source: Snapshot) -> Sample:
-    """Without the rows that have a training row's id and its very margins.
+    """Without the rows that have a training row's id, features and margins.
 
     An id alone proves nothing: a later period has the same customers, and row numbers start anew.
     """
@@ -143,7 +146,20 @@ def _unseen(sample: Sample, snapshot: Snapshot, training: Sample, source: Snapsh
     places = pl.DataFrame({"id": source.ids().gather(training.rows)}).with_row_index()
     ids = pl.DataFrame({"id": snapshot.ids().gather(sample.rows)})
     found = ids.join(places, "id", "left", maintain_order="left")["index"]
-    known = found.is_not_null().to_numpy()
-    repeated = known & (training.margins[:, found.fill_null(0).to_numpy()] == sample.margins).all(0)
+    known, twins = found.is_not_null().to_numpy(), found.fill_null(0).to_numpy()
+    repeated = known & (training.margins[:, twins] == sample.margins).all(0)
+    for name in training.origin.features:
+        if not repeated.any():
+            break
+        then, now = aligned(source, training.rows[twins]), aligned(snapshot, sample.rows)
+        kind = source.features[name]
+        repeated &= _cells(then, name, kind).eq_missing(_cells(now, name, kind)).to_numpy()
     counts = {"repeats": int(repeated.sum()), "known_ids": int((known & ~repeated).sum())}
     return replace(sample.where(~repeated), origin=sample.origin.model_copy(update=counts))
+
+
+def _cells(table: AlignedTable, name: str, kind: Kind) -> pl.Series:
+    if kind != "category":
+        return pl.Series(single_precision(table.numbers(name)), nan_to_null=True)
+    codes, levels = table.categories(name)
+    return pl.Series([*levels, None], dtype=pl.String).gather(codes)
