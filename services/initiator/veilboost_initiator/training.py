@@ -108,10 +108,6 @@ def train(
     options = model.options
     if examples.table.rows > MAX_ROWS:
         raise InputError(f"training takes at most {MAX_ROWS:,} common rows")
-    if validation and options.validation_fraction:
-        raise InputError("give either a validation data set or --validation-fraction, not both")
-    if options.early_stopping_rounds and not (validation or options.validation_fraction):
-        raise InputError("--early-stopping-rounds needs a validation data set or fraction")
     rounds = Rounds(model, examples, validation)
     sources = _prepare(model, examples.table, validation, partners, cache)
     on_prepared()

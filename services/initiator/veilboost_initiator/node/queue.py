@@ -3,6 +3,7 @@
 import secrets
 import threading
 import time
+from contextlib import suppress
 from typing import Any
 
 from veilboost_common.errors import InputError, PolicyRefusal
@@ -111,7 +112,8 @@ class Queue:
         snapshot = node.datasets.open(job.dataset)
         plan = kind.plan(node, job, kind.parameters.model_validate(job.parameters))
         datasets = [job.dataset, *plan.datasets]
-        size = planned_bytes(snapshot.rows, 0, min(len(snapshot.features), plan.features))
+        features = min(len(snapshot.features), plan.features)
+        size = planned_bytes(node.settings, snapshot.rows, 0, features)
         try:
             self._capacity.check(size)
         except PolicyRefusal as refusal:
@@ -165,8 +167,9 @@ class Queue:
 
     def _expire_outputs(self) -> None:
         oldest = time.time() - self._node.settings.output_days * _DAY_SECONDS
-        with self._lock:
-            for path in self._node.home.directory("outputs").glob("*.parquet"):
+        # Drafts expire too: a node that is killed while writing one leaves it behind.
+        for path in self._node.home.directory("outputs").iterdir():
+            with suppress(FileNotFoundError):  # another job has just renamed or expired it
                 if path.stat().st_mtime < oldest:
                     path.unlink()
 

@@ -1,5 +1,6 @@
 """What a kind of job is given to work with: its data, its partners, and ways to report."""
 
+import io
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from google.protobuf.message import Message
 
 from veilboost_common.arrays import Integers
 from veilboost_common.datasets.limits import MAX_COLUMNS, MAX_ROWS
+from veilboost_common.data.runner import IN_PROCESS, Runner
 from veilboost_common.datasets.snapshot import Snapshot
 from veilboost_common.errors import InputError, PolicyRefusal, ProtocolError, VeilboostError
 from veilboost_common.node import ledger
@@ -77,6 +79,7 @@ class Run:
     def __init__(self, node: Node, job: Job) -> None:
         self.node, self.job = node, job
         self.meter = Meter()
+        self.runner: Runner = IN_PROCESS  # each attempt sets its own
         self.links: list[Link] = []
         self.interruption: VeilboostError | None = None
         self.interrupted = threading.Event()
@@ -176,8 +179,10 @@ class Run:
         self.disconnect()
 
     def keep_output(self, table: pl.DataFrame) -> None:
-        with replacing(output_path(self.node, self.job.id)) as path, path.open("wb") as file:
-            table.write_parquet(file)
+        # By way of memory, since Polars reports a full disk as a fault in the Parquet format.
+        table.write_parquet(parquet := io.BytesIO())
+        with replacing(output_path(self.node, self.job.id)) as path:
+            path.write_bytes(parquet.getbuffer())
 
     def interrupt(self, reason: VeilboostError) -> None:
         """From any thread."""
