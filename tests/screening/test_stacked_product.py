@@ -26,7 +26,7 @@ def multiply(shape, matrices, vector):
     def answer(channel):
         role, rounds = StackedAnswerer(start_party(channel, is_initiator=False), shape), []
         for matrix in matrices:
-            role.multiply(len(matrix), matrix.__getitem__)
+            role.send(role.multiplier.multiply(len(matrix), matrix.__getitem__))
             rounds.append(np.concatenate(role._noisy))
             role.open()
         return rounds

@@ -36,7 +36,7 @@ def test_rank_scores_are_orthonormal_sum_to_zero_and_keep_their_bound(rows):
         table_of(awkward_columns(np.random.default_rng(0), rows)),
         terms_of(ScreenOptions()),
     )
-    (batch,) = score_batches(table, terms, lambda *_: None)
+    (batch,) = score_batches(table, terms, lambda *_: None, lambda batch, _: batch, None)
     matrix = batch.rows(slice(0, len(batch.notes))).astype(float)
     assert not matrix.sum(1).any()
     assert np.linalg.norm(matrix, axis=1).max() <= score_norm(terms, rows)

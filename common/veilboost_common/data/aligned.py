@@ -6,6 +6,7 @@ from functools import cached_property
 
 from veilboost_common.arrays import Array, Integers
 from veilboost_common.crypto.randomness import derive_key
+from veilboost_common.data.runner import IN_PROCESS, Runner
 from veilboost_common.data.table import Categories, Kind, Table
 
 
@@ -15,6 +16,7 @@ class AlignedTable:
     source_id: str  # differs between any two tables whose contents differ
     picked: Integers  # rows of the source, in the order that the parties share
     selection: tuple[str, ...] | None = None  # None is every feature
+    runner: Runner = IN_PROCESS  # where its features are binned, summed and screened
 
     @property
     def rows(self) -> int:

@@ -1,7 +1,8 @@
 """A party's bins, stored as bit slices: one bitmap over the rows for each bit of a code."""
 
 import hashlib
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,7 @@ from veilboost_common.crypto.randomness import derive_key
 from veilboost_common.data.aligned import AlignedTable
 from veilboost_common.data.binning import Column, bin_feature
 from veilboost_common.data.cache import Cache
+from veilboost_common.data.runner import IN_PROCESS, Runner
 from veilboost_common.row_sets import TILE_ROWS, TILE_WORDS, to_bitmap, words_for
 from veilboost_common.training_options import Binning
 
@@ -21,36 +23,51 @@ _COLUMNS = TypeAdapter(list[Column])
 
 
 @dataclass(frozen=True)
-class BinnedTable:
+class Bins(ABC):
+    """Held by this process, as a `BinnedTable`, or by a cluster, as `sharded.ShardedBins`."""
+
     rows: int
     columns: list[Column]
-    planes: Words  # each column's planes in turn, lowest bit first
     # A hash of the planes: a key that is the same for the same data, and that no partner knows.
     digest: bytes
-
-    @cached_property
-    def first_plane(self) -> Integers:
-        """Where each column's planes start, and where the last one's end."""
-        return np.cumsum([0] + [_bits(column) for column in self.columns])
+    runner: Runner = field(default=IN_PROCESS, kw_only=True)
 
     @cached_property
     def cells(self) -> int:
         """The most codes that any column has."""
         return max(column.cells for column in self.columns)
 
+    @abstractmethod
     def codes(self, column: int) -> Bytes:
         """One byte a row, with zeros to the end of the last tile."""
+
+    @abstractmethod
+    def at_most(self, column: int, code: int) -> Words:
+        """The rows whose code is at most `code`. Padding counts as code 0."""
+
+
+@dataclass(frozen=True)
+class BinnedTable(Bins):
+    planes: Words  # each column's planes in turn, lowest bit first
+
+    @cached_property
+    def first_plane(self) -> Integers:
+        """Where each column's planes start, and where the last one's end."""
+        return np.cumsum([0] + [_bits(column) for column in self.columns])
+
+    def planes_of(self, column: int) -> Words:
+        return self.planes[self.first_plane[column] : self.first_plane[column + 1]]
+
+    def codes(self, column: int) -> Bytes:
         out = np.empty(64 * self.planes.shape[1], np.uint8)
         _decode(self.planes, self.first_plane[column], self.first_plane[column + 1], out)
         return out
 
     def at_most(self, column: int, code: int) -> Words:
-        """The rows whose code is at most `code`, by word-wide logic. Padding counts as code 0."""
         if code < 0:
             return np.zeros(self.planes.shape[1], U)
         rows = np.full(self.planes.shape[1], ~U(0))
-        planes = self.planes[self.first_plane[column] : self.first_plane[column + 1]]
-        for bit, plane in enumerate(planes):
+        for bit, plane in enumerate(self.planes_of(column)):
             rows = rows | ~plane if code >> bit & 1 else rows & ~plane
         return rows
 
@@ -63,7 +80,11 @@ def bin_table(table: AlignedTable, bins: int, binning: Binning, cache: Cache) ->
         cache.save(key, stored)
         stored = cache.load(key) or stored
     columns = _COLUMNS.validate_json(bytes(stored["columns"]))
-    return BinnedTable(table.rows, columns, stored["planes"], bytes(stored["digest"]))
+    return BinnedTable(table.rows, columns, bytes(stored["digest"]), stored["planes"])
+
+
+def planes_hash(planes: Words) -> bytes:
+    return hashlib.sha256(planes.data).digest()
 
 
 def _slice_features(table: AlignedTable, bins: int, binning: Binning) -> dict[str, np.ndarray]:
@@ -71,7 +92,7 @@ def _slice_features(table: AlignedTable, bins: int, binning: Binning) -> dict[st
         sliced = []
         for column, codes in bin_feature(table, name, bins, binning):
             planes = np.stack([to_bitmap(codes & 1 << bit) for bit in range(_bits(column))])
-            sliced.append((column, planes, hashlib.sha256(planes.data).digest()))
+            sliced.append((column, planes, planes_hash(planes)))
         return sliced
 
     parts = [part for feature in in_parallel(slice_feature, table.features) for part in feature]

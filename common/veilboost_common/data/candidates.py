@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from veilboost_common.arrays import Array, Integers, Words
-from veilboost_common.data.binned import BinnedTable
+from veilboost_common.data.binned import Bins
 from veilboost_common.data.binning import Column
 from veilboost_common.data.rules import Rule
 
@@ -63,7 +63,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Candidates:
-    table: BinnedTable
+    table: Bins
     layout: Layout
     listed: Integers  # one Candidate a row
 
@@ -118,7 +118,7 @@ class Candidates:
         return base + low, base + high, (end - 1) * takes_missing, end * takes_missing
 
 
-def list_candidates(table: BinnedTable, bins: int, *, shortlist: bool = False) -> Candidates:
+def list_candidates(table: Bins, bins: int, *, shortlist: bool = False) -> Candidates:
     runs = [run for number, column in enumerate(table.columns) for run in _runs(number, column)]
     size = bins - 1
     shortest = max(size.bit_length() + 3, 2 * size // 3)  # shorter ones would be mostly padding

@@ -1,24 +1,26 @@
 """B A: the product of a participant's candidates with the public polynomials, by FFT."""
 
+from functools import singledispatch
+from typing import Any
+
 import numpy as np
 import scipy.fft
 
-from veilboost_common.arrays import Array, Bytes, Words, in_parallel, kernel
+from veilboost_common.arrays import Array, Bytes, Integers, Words, in_parallel, kernel
 from veilboost_common.crypto import ring
 from veilboost_common.crypto.ring import DEGREE
 from veilboost_common.data.binned import BinnedTable
-from veilboost_common.data.candidates import Candidates
 
 _HALF = DEGREE // 2
 
 
-def matrix_times_public(candidates: Candidates, some: slice, spectra: Array) -> Words:
+@singledispatch  # `sharded` registers a cluster's bins, and the rest are a BinnedTable
+def listed_times_public(table: Any, listed: Integers, spectra: Array) -> Words:
     """(candidates, k), given the conjugate spectra of the blocks of A."""
-    listed = candidates.listed[some]
     out = np.empty((len(listed), DEGREE), np.uint64)
 
     def fill(column: int) -> None:
-        cells = _cells_times_public(candidates.table, column, spectra)
+        cells = _cells_times_public(table, column, spectra)
         running = np.cumsum([np.zeros(DEGREE, np.uint64), *cells], axis=0)
         places = np.flatnonzero(listed[:, 0] == column)
         _, low, high, takes_missing = listed[places].T

@@ -1,7 +1,7 @@
 """Sums of per-row words by column and code, read straight from the bit slices."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, singledispatch
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ _GROUP = 4  # columns worked together: their sums stay in the first cache
 class LaneHistogram:
     """Sums several words of every row at once, over rows that arrive in pieces."""
 
-    def __init__(self, table: BinnedTable, lanes: int) -> None:
+    def __init__(self, table: Any, lanes: int) -> None:
         self._table = table
         self.lanes = next(count for count in LANE_COUNTS if count >= lanes)
         self._sums = aligned_zeros(_padded(len(table.columns)), table.cells, self.lanes)
@@ -42,7 +42,14 @@ class LaneHistogram:
         return self._sums[: len(self._table.columns)].transpose(2, 0, 1)
 
 
-def pair_histogram(table: BinnedTable, queries: Queries) -> np.ndarray:
+# These two take any `Bins`: `sharded` registers a cluster's, and the rest are a BinnedTable.
+@singledispatch
+def lane_histogram(table: Any, lanes: int) -> LaneHistogram:
+    return LaneHistogram(table, lanes)
+
+
+@singledispatch
+def pair_histogram(table: Any, queries: Queries) -> np.ndarray:
     """The owner's plaintext sums, as (queries, 2, columns, cells). Visits only each one's rows."""
     # The first of a pair is never negative, so both add up in one word with no carry between.
     words = queries.pairs.view(U)[..., 0]

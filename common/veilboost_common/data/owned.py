@@ -8,10 +8,10 @@ import numpy as np
 from veilboost_common.arrays import Flags, Words
 from veilboost_common.crypto.randomness import Stream, derive_key
 from veilboost_common.data.aligned import AlignedTable
-from veilboost_common.data.binned import bin_table
 from veilboost_common.data.cache import Cache
 from veilboost_common.data.candidates import list_candidates
 from veilboost_common.data.rules import Rule
+from veilboost_common.data.sharded import bins_of
 from veilboost_common.errors import InputError
 from veilboost_common.training_options import Binning
 from veilboost_common.wire.training_pb2 import FeatureSampling
@@ -37,7 +37,7 @@ class OwnedFeatures:
         for name in monotone:
             if table.features.get(name) == "category":
                 raise InputError(f"{name!r} holds categories, so it cannot be monotone")
-        binned = bin_table(table, bins, binning, cache)
+        binned = bins_of(table, bins, binning, cache)
         self.candidates = list_candidates(binned, bins, shortlist=shortlist)
         names, feature = np.unique([c.feature for c in binned.columns], return_inverse=True)
         column, _, high, _ = self.candidates.listed.T

@@ -3,13 +3,17 @@
 from veilboost_common.arrays import Integers
 from veilboost_common.data.aligned import AlignedTable
 from veilboost_common.data.cache import Cache
+from veilboost_common.data.runner import IN_PROCESS, Runner
 from veilboost_common.datasets.snapshot import Snapshot
 
 
 def aligned(
-    snapshot: Snapshot, rows: Integers, selection: tuple[str, ...] | None = None
+    snapshot: Snapshot,
+    rows: Integers,
+    selection: tuple[str, ...] | None = None,
+    runner: Runner = IN_PROCESS,
 ) -> AlignedTable:
-    return AlignedTable(snapshot, snapshot.info.uid, rows, selection)
+    return AlignedTable(snapshot, snapshot.info.uid, rows, selection, runner)
 
 
 def cache_of(snapshot: Snapshot, partner: str = "") -> Cache:

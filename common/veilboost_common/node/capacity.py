@@ -11,10 +11,10 @@ from veilboost_common.training_options import MAX_PARTNER_FEATURES
 _GB = 1e9
 
 
-def planned_bytes(ids: int, partner_ids: int, features: int) -> int:
+def planned_bytes(settings: NodeSettings, ids: int, partner_ids: int, features: int) -> int:
     """An estimate of what a job adds to the node's memory at its peak."""
     alignment = 400 * (ids + partner_ids)
-    cells = 4 * min(ids, partner_ids or ids) * features
+    cells = 0 if settings.cluster_scheduler else 4 * min(ids, partner_ids or ids) * features
     hint = 500_000 * min(features, MAX_PARTNER_FEATURES)
     return 200_000_000 + alignment + cells + hint
 

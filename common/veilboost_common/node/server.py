@@ -17,6 +17,7 @@ from grpc_reflection.v1alpha import reflection
 from veilboost_common.errors import InputError
 from veilboost_common.node.access import Gate
 from veilboost_common.node.logs import log
+from veilboost_common.node.runners import runners_for
 from veilboost_common.node.settings import join_address, split_address
 from veilboost_common.node.state import Node
 from veilboost_common.node.transport import server_credentials, server_options
@@ -38,6 +39,7 @@ class Work(Protocol):
 def run_server(node: Node, services: Mapping[str, object], work: Work) -> None:
     """`services` maps "file.Service", such as "peer.Peer", to what implements it."""
     settings = node.settings
+    node.new_runner = runners_for(settings)
     server = grpc.server(
         ThreadPoolExecutor(_MAX_CALLS, thread_name_prefix="call"),
         interceptors=[Gate(node.home)],

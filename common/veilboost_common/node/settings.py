@@ -1,11 +1,12 @@
 """node.toml: what an operator may set. The flags of `init` are derived from this model."""
 
 import json
+import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from veilboost_common.errors import InputError
 from veilboost_common.node.names import Name
@@ -45,7 +46,23 @@ def _optional(address: str) -> str:
     return address
 
 
+def _scheduler(address: str) -> str:
+    if address:
+        if not address.startswith("tls://"):
+            raise ValueError("write tls://HOST:PORT; bins and gradients may cross only with TLS")
+        _fixed(address.removeprefix("tls://"))
+    return address
+
+
+def _absolute(path: str) -> str:
+    if path and not Path(path := os.path.expanduser(path)).is_absolute():
+        raise ValueError("give an absolute path: a node may be started from any directory")
+    return path
+
+
 Address = Annotated[str, AfterValidator(_fixed)]
+Scheduler = Annotated[str, AfterValidator(_scheduler)]
+OptionalFile = Annotated[str, AfterValidator(_absolute)]
 OptionalAddress = Annotated[str, AfterValidator(_optional)]
 
 
@@ -76,6 +93,21 @@ class NodeSettings(BaseModel):
     output_days: float = Field(
         7, gt=0, description="How long an initiator keeps the scores and ids that jobs produce."
     )
+    cluster_scheduler: Scheduler = Field(
+        "", description="tls://HOST:PORT of this organisation's Dask cluster. Empty is none."
+    )
+    cluster_ca: OptionalFile = Field("", description="The cluster's certificate authority, in PEM.")
+    cluster_cert: OptionalFile = Field("", description="This node's certificate for the cluster.")
+    cluster_key: OptionalFile = Field("", description="The private key of that certificate.")
+
+    @model_validator(mode="after")
+    def _whole_cluster(self) -> Self:
+        given = self.cluster_scheduler, self.cluster_ca, self.cluster_cert, self.cluster_key
+        if any(given) and not all(given):
+            raise ValueError(
+                "a cluster needs all of cluster_scheduler, cluster_ca, cluster_cert and cluster_key"
+            )
+        return self
 
     @property
     def local_address(self) -> str:

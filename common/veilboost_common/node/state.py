@@ -1,6 +1,8 @@
 """Everything that a node keeps, whichever its role and whether or not it is serving."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from veilboost_common.errors import InputError
 from veilboost_common.node.home import Home
@@ -10,6 +12,9 @@ from veilboost_common.node.registry import Registry
 from veilboost_common.node.shelf import Shelf
 from veilboost_common.node.store import Store
 
+if TYPE_CHECKING:
+    from veilboost_common.data.runner import Runner
+
 
 def resource(kind: str, name: str) -> str:
     """How a job's memo lists, under "uses", what must stay while the job is unfinished."""
@@ -17,6 +22,9 @@ def resource(kind: str, name: str) -> str:
 
 
 class Node:
+    # Gives a job the runner for the work on its features. Only a serving node has it.
+    new_runner: Callable[[], "Runner"]
+
     def __init__(self, home: Home) -> None:
         self.home, self.settings = home, home.settings
         self.store = Store(home.path / "node.db")

@@ -21,8 +21,8 @@ from veilboost_common.crypto.randomness import KEY_BYTES, Stream, derive_key, fr
 from veilboost_common.crypto.ring import DEGREE
 from veilboost_common.data.cache import Cache
 from veilboost_common.data.candidates import Candidates
-from veilboost_common.data.hint_rows import matrix_times_public
-from veilboost_common.data.histogram import LANE_COUNTS, LaneHistogram
+from veilboost_common.data.hint_rows import listed_times_public
+from veilboost_common.data.histogram import LANE_COUNTS, lane_histogram
 from veilboost_common.data.queries import Queries
 from veilboost_common.protocols.channel import Bulk, Channel
 from veilboost_common.protocols.gates import scale
@@ -214,7 +214,7 @@ class LatticeAnswerer(_Role):
         for batch in spans(queries, _QUERIES):
             count = 2 * (batch.stop - batch.start)
             offsets = self._take_offsets(count)
-            histogram = LaneHistogram(self._candidates.table, count)
+            histogram = lane_histogram(self._candidates.table, count)
             for blocks in spans(self._blocks, _BLOCKS):
                 histogram.add(self._receive_piece(count, histogram.lanes, blocks), blocks.start)
             sums = self._candidates.left_sums(histogram.sums()[:count])
@@ -245,6 +245,8 @@ class LatticeAnswerer(_Role):
 
     def _make_hint(self, seed: bytes) -> Iterator[Words]:
         pad_spectra, spectra = (np.conj(part) for part in self._public(seed))
+        table, listed = self._candidates.table, self._candidates.listed
+        spectra = table.runner.share(spectra)
 
         def make(piece: slice) -> Words:
             hint = ring.backward(ring.forward(self._secret_rows[piece])[:, None] * pad_spectra)
@@ -254,7 +256,7 @@ class LatticeAnswerer(_Role):
             return pack(hint, self._widths.hint)
 
         for batch in spans(self._shape.candidates, 16 * _HINT_ROWS):
-            products = matrix_times_public(self._candidates, batch, spectra)
+            products = listed_times_public(table, listed[batch], spectra)
             pieces = [p for p in self._hint_pieces if batch.start <= p.start < batch.stop]
             yield from in_parallel(make, pieces)
 

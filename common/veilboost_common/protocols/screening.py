@@ -4,7 +4,7 @@ Only the initiator sees a sum. The participant learns the rows tested, which gro
 the selection.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
@@ -16,10 +16,23 @@ from veilboost_common.data.aligned import AlignedTable
 from veilboost_common.errors import ProtocolError
 from veilboost_common.protocols.channel import Bulk, Channel
 from veilboost_common.protocols.ot_setup import start_party
-from veilboost_common.protocols.stacked_product import StackedAnswerer, StackedAsker, StackedShape
-from veilboost_common.screening.distances import arrange, distance_norm, halve_groups, pair_count
+from veilboost_common.protocols.stacked_product import (
+    Multiplier,
+    Product,
+    StackedAnswerer,
+    StackedAsker,
+    StackedShape,
+)
+from veilboost_common.screening.distances import (
+    Points,
+    arrange,
+    distance_norm,
+    halve_groups,
+    pair_count,
+)
 from veilboost_common.screening.labels import LARGEST_SCORE
 from veilboost_common.screening.scores import (
+    Batch,
     Progress,
     batch_spans,
     most_scores,
@@ -180,14 +193,22 @@ def _answer_sums(
 ) -> tuple[list[str], Container[int]]:
     """The features by position, and the positions that had a test of their own."""
     notes = [np.empty(0, np.int64)]
-    for batch in score_batches(table, terms, consent.progress):
-        channel.send_array(_FEATURES, np.stack([batch.sizes, batch.has_missing]))
-        answerer.multiply(len(batch.notes), batch.rows)
-        notes.append(batch.notes)
+    batches = score_batches(table, terms, consent.progress, _multiply_batch, answerer.multiplier)
+    for described, products, batch_notes in batches:
+        channel.send_array(_FEATURES, described)
+        answerer.send(products)
+        notes.append(batch_notes)
     consent.before_opening()
     channel.send_array(_NOTES, np.concatenate(notes))
     answerer.open()
     return list(table.features), range(len(table.features))
+
+
+def _multiply_batch(
+    batch: Batch, multiplier: Multiplier
+) -> tuple[Array, Iterator[Product], Integers]:
+    products = multiplier.multiply(len(batch.notes), batch.rows)
+    return np.stack([batch.sizes, batch.has_missing]), products, batch.notes
 
 
 def _answer_groups(
@@ -199,11 +220,16 @@ def _answer_groups(
 ) -> tuple[list[str], Container[int]]:
     names, points = arrange(table)
     tested: set[int] = set()
+    runner, multiplier = table.runner, answerer.multiplier
+    shared = runner.share(points), runner.share(multiplier)
 
     def passes(groups: list[slice]) -> Flags:
-        peaks = np.empty(len(groups), np.int64)
-        answerer.multiply(len(groups), lambda some: points.vectors(groups[some], peaks[some]))
-        channel.send_array(_NOTES, peaks)
+        portions, peaks = runner.portions(len(groups), multiplier.shape.piece_rows), []
+        calls = ((groups[some], *shared) for some in portions)
+        for products, some_peaks in runner.map(_multiply_groups, calls):
+            answerer.send(products)
+            peaks.append(some_peaks)
+        channel.send_array(_NOTES, np.concatenate(peaks))
         answerer.open()
         tested.update(group.start for group in groups if group.stop - group.start == 1)
         return _receive_flags(channel, len(groups))
@@ -211,6 +237,14 @@ def _answer_groups(
     consent.before_opening()
     halve_groups(len(names), terms, passes, consent.progress)
     return names, tested
+
+
+def _multiply_groups(
+    groups: list[slice], points: Points, multiplier: Multiplier
+) -> tuple[Iterator[Product], Integers]:
+    """The peaks are filled in as the products are taken."""
+    peaks = np.empty(len(groups), np.int64)
+    return multiplier.multiply(len(groups), lambda p: points.vectors(groups[p], peaks[p])), peaks
 
 
 def _receive_flags(channel: Channel, count: int) -> Flags:

@@ -11,7 +11,7 @@ opened to the initiator. No noisy value is ever opened.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -40,6 +40,8 @@ _SHARES = Bulk("stacked.shares", np.uint64)
 
 # The rows in a range, as a C-ordered int32 matrix. It is called on several threads.
 Rows = Callable[[slice], Array]
+# Of one piece of rows: the packed hints, and the participant's noisy shares.
+Product = tuple[Words, Words]
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,19 @@ class StackedShape:
     def limbs(self) -> Limbs:
         return Limbs.fitting(self.modulus, self.noise_sigma / math.sqrt(ring.BINOMIAL_PAIRS / 2))
 
+    @property
+    def hint_bits(self) -> int:
+        return self.modulus - HINT_DROPPED_BITS
+
+    @property
+    def piece_rows(self) -> int:
+        """The rows whose hints travel in one message."""
+        return _HINTS * self.stack
+
+    def inner_products(self, polynomials: Words, piece: slice) -> Words:
+        stretch = self.stretch
+        return polynomials[:, stretch - 1 :: stretch].flatten()[: piece.stop - piece.start]
+
     def _stacking(self, stack: int) -> "StackedShape":
         return StackedShape(self.length, self.row_norm, self.vector_norm, stack)
 
@@ -102,7 +117,7 @@ class _Role:
         if shape.modulus > MODULUS_BITS:
             raise ValueError("the sums and their noise do not fit the ring")
         self._party, self._channel, self._shape = party, party.channel, shape
-        self._limbs, self._hint_bits = shape.limbs, shape.modulus - HINT_DROPPED_BITS
+        self._limbs, self._hint_bits = shape.limbs, shape.hint_bits
         # Block 0 is A0, with no part of the vector.
         self._query_pieces = spans(1 + shape.blocks, _BLOCKS)
         self._noisy = [np.empty(0, U)]
@@ -114,13 +129,6 @@ class _Role:
 
     def _next_public(self, piece: slice) -> Array:
         return self._limbs.spectra(self._public.words(piece.stop - piece.start, DEGREE))
-
-    def _hint_pieces(self, rows: int) -> list[slice]:
-        return spans(rows, _HINTS * self._shape.stack)
-
-    def _inner_products(self, polynomials: Words, piece: slice) -> Words:
-        stretch = self._shape.stretch
-        return polynomials[:, stretch - 1 :: stretch].flatten()[: piece.stop - piece.start]
 
     def _exact_shares(self) -> Words:
         noisy, self._noisy = np.concatenate(self._noisy), self._noisy[:1]
@@ -143,14 +151,14 @@ class StackedAsker(_Role):
             self._channel.send_array(_QUERY, pack(query, shape.modulus))
 
     def expect(self, rows: int) -> None:
-        """Take the hints of the partner's `multiply`."""
-        for piece in self._hint_pieces(rows):
+        """Take the hints of the partner's `send`."""
+        for piece in spans(rows, self._shape.piece_rows):
             count = -(-(piece.stop - piece.start) // self._shape.stack) * DEGREE
             packed = self._channel.receive_array(_HINT, packed_words(count, self._hint_bits))
             hints = unpack(packed, self._hint_bits, count).reshape(-1, DEGREE)
             spectra = self._limbs.spectra(hints << U(HINT_DROPPED_BITS))
             products = self._limbs.coefficients(spectra * -self._secret)
-            self._noisy.append(self._inner_products(products, piece))
+            self._noisy.append(self._shape.inner_products(products, piece))
 
     def open(self) -> Integers:
         """The inner products of all rows since the last call."""
@@ -159,37 +167,49 @@ class StackedAsker(_Role):
         return signed(own + unpack(packed, bits, len(own)), bits)
 
 
+@dataclass(frozen=True)
+class Multiplier:
+    """The participant's heavy step, apart from the channel so that it can run elsewhere."""
+
+    shape: StackedShape
+    factors: Array  # the limbs of A and then of u, so that one transform of a row serves both
+
+    def multiply(self, count: int, rows: Rows) -> Iterator[Product]:
+        """No row may be longer than the shape's `row_norm`."""
+        shape, factors = self.shape, self.factors
+
+        def make(piece: slice) -> Product:
+            stream = Stream()
+            totals = stacked_products(rows(piece), shape.stack, factors[1:])
+            secrets = ring.gaussian(stream, len(totals), 1, DEGREE)
+            totals += ring.forward(secrets) * factors[0]
+            hints, products = map(shape.limbs.coefficients, np.split(totals, 2, axis=1))
+            hints += ring.gaussian(stream, *hints.shape).astype(np.int64).view(U)
+            ring.drop_low_bits(hints.reshape(-1), HINT_DROPPED_BITS)
+            return pack(hints, shape.hint_bits), shape.inner_products(products, piece)
+
+        pieces = spans(count, shape.piece_rows)
+        for some in spans(len(pieces), _PIECES):
+            yield from in_parallel(make, pieces[some])
+
+
 class StackedAnswerer(_Role):
     def __init__(self, party: Party, shape: StackedShape) -> None:
         super().__init__(party, shape)
         limbs = self._limbs.count
-        # The limbs of A and then of u, so that one transform of a row serves both.
-        self._factors = np.empty((1 + shape.blocks, 2 * limbs, DEGREE // 2), np.complex128)
+        factors = np.empty((1 + shape.blocks, 2 * limbs, DEGREE // 2), np.complex128)
         for piece in self._query_pieces:
-            self._factors[piece, :limbs] = self._next_public(piece)
+            factors[piece, :limbs] = self._next_public(piece)
             count = (piece.stop - piece.start) * DEGREE
             packed = self._channel.receive_array(_QUERY, packed_words(count, shape.modulus))
             query = unpack(packed, shape.modulus, count).reshape(-1, DEGREE)
-            self._factors[piece, limbs:] = self._limbs.spectra(query)
+            factors[piece, limbs:] = self._limbs.spectra(query)
+        self.multiplier = Multiplier(shape, factors)
 
-    def multiply(self, count: int, rows: Rows) -> None:
-        """No row may be longer than the shape's `row_norm`."""
-
-        def make(piece: slice) -> tuple[Words, Words]:
-            stream = Stream()
-            totals = stacked_products(rows(piece), self._shape.stack, self._factors[1:])
-            secrets = ring.gaussian(stream, len(totals), 1, DEGREE)
-            totals += ring.forward(secrets) * self._factors[0]
-            hints, products = map(self._limbs.coefficients, np.split(totals, 2, axis=1))
-            hints += ring.gaussian(stream, *hints.shape).astype(np.int64).view(U)
-            ring.drop_low_bits(hints.reshape(-1), HINT_DROPPED_BITS)
-            return pack(hints, self._hint_bits), self._inner_products(products, piece)
-
-        pieces = self._hint_pieces(count)
-        for some in spans(len(pieces), _PIECES):
-            for hints, shares in in_parallel(make, pieces[some]):
-                self._channel.send_array(_HINT, hints)
-                self._noisy.append(shares)
+    def send(self, products: Iterable[Product]) -> None:
+        for hints, shares in products:
+            self._channel.send_array(_HINT, hints)
+            self._noisy.append(shares)
 
     def open(self) -> None:
         self._channel.send_array(_SHARES, pack(self._exact_shares(), self._shape.sum_bits))

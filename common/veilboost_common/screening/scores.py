@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from veilboost_common.arrays import Array, Bytes, Floats, Integers, in_parallel, kernel, spans
+from veilboost_common.data.aligned import AlignedTable
+from veilboost_common.data.runner import Result
 from veilboost_common.data.table import Table
 from veilboost_common.screening.cells import dealt_categories, evidence_cells, number_cells
 from veilboost_common.screening.rounding import HALF, round_along, to_fixed
@@ -76,18 +78,35 @@ def batch_spans(features: int, rows: int) -> list[slice]:
     return spans(features, min(max(_BATCH_CELLS // rows, 16), 4096))
 
 
-def score_batches(table: Table, terms: ScreeningTerms, progress: Progress) -> Iterator[Batch]:
-    def score(names: list[str]) -> list[Scored]:
-        if terms.method == "iv":
-            return [bin_indicators(table, name, terms.bins) for name in names]
-        return [rank_scores(table, name) for name in names]
-
-    names = list(table.features)
-    for batch in batch_spans(len(names), table.rows):
-        some = names[batch]
-        parts = in_parallel(score, (some[task] for task in spans(len(some), _FEATURES_A_TASK)))
-        yield Batch([feature for part in parts for feature in part])
+def score_batches(
+    table: AlignedTable,
+    terms: ScreeningTerms,
+    progress: Progress,
+    work: Callable[[Batch, Any], Result],
+    argument: Any,
+) -> Iterator[Result]:
+    """What `work` makes of each batch and the argument, wherever the table's runner runs it."""
+    runner, names = table.runner, list(table.features)
+    batches, bins = batch_spans(len(names), table.rows), terms.bins * (terms.method == "iv")
+    shared = runner.share_table(table), bins, work, runner.share(argument)
+    results = runner.map(_score_batch, ((names[batch], *shared) for batch in batches))
+    for batch, result in zip(batches, results, strict=True):
+        yield result
         progress(batch.stop, len(names))
+
+
+def _score_batch(
+    names: list[str], table: Table, bins: int, work: Callable[[Batch, Any], Result], argument: Any
+) -> Result:
+    """With no bins, the scores are those of `ranks`."""
+
+    def score(task: slice) -> list[Scored]:
+        if bins:
+            return [bin_indicators(table, name, bins) for name in names[task]]
+        return [rank_scores(table, name) for name in names[task]]
+
+    parts = in_parallel(score, spans(len(names), _FEATURES_A_TASK))
+    return work(Batch([feature for part in parts for feature in part]), argument)
 
 
 def rank_scores(table: Table, name: str) -> Scored:

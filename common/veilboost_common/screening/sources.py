@@ -8,7 +8,7 @@ import numpy as np
 
 from veilboost_common.arrays import Array, Flags, Integers, in_parallel, kernel, spans
 from veilboost_common.data.aligned import AlignedTable
-from veilboost_common.screening.distances import arrange
+from veilboost_common.screening.distances import Points, arrange
 from veilboost_common.screening.scores import Batch, Progress, score_batches
 from veilboost_common.wire.screening_pb2 import ScreeningTerms
 
@@ -53,30 +53,41 @@ class LocalSource(Source):
     def start(self, terms: ScreeningTerms, tested: Flags, vector: Array) -> int:
         self._terms, self._vector = terms, vector.astype(np.int32)
         if terms.method == "dcov":
-            self.names, self._points = arrange(on_rows(self._table, tested))
+            self.names, points = arrange(on_rows(self._table, tested))
+            self._shared = self._table.runner.share(points), self._table.runner.share(self._vector)
         return len(self.names)
 
     def sums(self, progress: Progress) -> Sums:
         parts = [Sums(*[np.empty(0, np.int64)] * 4)]
-        for batch in score_batches(self._table, self._terms, progress):
-            values = np.concatenate([parts[0].values, *self._multiply(batch)])
-            parts.append(Sums(batch.sizes, batch.has_missing, batch.notes, values))
+        parts += score_batches(self._table, self._terms, progress, _batch_sums, self._vector)
         return Sums(*map(np.concatenate, zip(*parts, strict=True)))
 
     def measure(self, groups: list[slice]) -> tuple[Integers, Integers]:
-        peaks = np.empty(len(groups), np.int64)
-        values = in_parallel(
-            lambda one: _products(self._points.vectors(groups[one], peaks[one]), self._vector),
-            spans(len(groups), 1),
-        )
-        return np.concatenate(values), peaks
+        runner = self._table.runner
+        calls = ((groups[some], *self._shared) for some in runner.portions(len(groups)))
+        values, peaks = zip(*runner.map(_group_products, calls), strict=True)
+        return np.concatenate(values), np.concatenate(peaks)
 
     def announce(self, flags: Flags) -> None:
         """The initiator knows already."""
 
-    def _multiply(self, batch: Batch) -> list[Integers]:
-        tasks = spans(len(batch.notes), _ROWS_A_TASK)
-        return in_parallel(lambda some: _products(batch.rows(some), self._vector), tasks)
+
+def _batch_sums(batch: Batch, vector: Array) -> Sums:
+    tasks = spans(len(batch.notes), _ROWS_A_TASK)
+    parts = in_parallel(lambda some: _products(batch.rows(some), vector), tasks)
+    values = np.concatenate([np.empty(0, np.int64), *parts])
+    return Sums(batch.sizes, batch.has_missing, batch.notes, values)
+
+
+def _group_products(
+    groups: list[slice], points: Points, vector: Array
+) -> tuple[Integers, Integers]:
+    peaks = np.empty(len(groups), np.int64)
+    values = in_parallel(
+        lambda one: _products(points.vectors(groups[one], peaks[one]), vector),
+        spans(len(groups), 1),
+    )
+    return np.concatenate(values), peaks
 
 
 def on_rows(table: AlignedTable, tested: Flags) -> AlignedTable:

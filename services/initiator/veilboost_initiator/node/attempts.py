@@ -1,6 +1,7 @@
 """Runs one job to its end, trying again for as long as a lost partner may come back."""
 
 import time
+from contextlib import closing
 from typing import Any
 
 from veilboost_common.errors import PartnerUnreachable, ProtocolError, VeilboostError
@@ -55,7 +56,8 @@ def _attempt_until_done(run: Run) -> dict[str, Any]:
         try:
             run.meter.begin("load")
             run.step("loading")
-            return kind.run(run, parameters)
+            with closing(run.node.new_runner()) as run.runner:
+                return kind.run(run, parameters)
         except (Busy, PartnerUnreachable) as error:
             if run.interruption or isinstance(error, NotTrusted):
                 raise

@@ -10,8 +10,8 @@ import polars as pl
 from google.protobuf.message import Message
 
 from veilboost_common.arrays import Integers
-from veilboost_common.datasets.limits import MAX_COLUMNS, MAX_ROWS
 from veilboost_common.data.runner import IN_PROCESS, Runner
+from veilboost_common.datasets.limits import MAX_COLUMNS, MAX_ROWS
 from veilboost_common.datasets.snapshot import Snapshot
 from veilboost_common.errors import InputError, PolicyRefusal, ProtocolError, VeilboostError
 from veilboost_common.node import ledger

@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
+from contextlib import closing
 from typing import Any
 
 import grpc
@@ -100,7 +101,8 @@ class Peer:
             with Meter() as meter, metrics.JOBS_RUNNING.track_inprogress():
                 meter.channels.append(channel)
                 session = Session(self._node, self._capacity, channel, partner, opening, meter)
-                result = KINDS[opening.operation](session) | meter.report()
+                with closing(session.runner):
+                    result = KINDS[opening.operation](session) | meter.report()
             outcome = {"state": "done", "step": "", "result": result}
             log.info("job done", extra=about)
         except BaseException as raised:

@@ -57,6 +57,7 @@ class Session:
     ) -> None:
         self.node, self.channel, self.partner, self.meter = node, channel, partner, meter
         self.job, self._opening = opening.job, opening
+        self.runner = node.new_runner()
         self._capacity, self._grants = capacity, Grants(node)
         self.holdings = [self._hold(pairing) for pairing in opening.pairings]
         # The first pairing is the job's own data set.
@@ -83,7 +84,10 @@ class Session:
         the most that it holds in memory at once."""
         size = sum(
             planned_bytes(
-                held.snapshot.rows, held.partner_ids, min(len(held.snapshot.features), features)
+                self.node.settings,
+                held.snapshot.rows,
+                held.partner_ids,
+                min(len(held.snapshot.features), features),
             )
             for held in self.holdings
         )

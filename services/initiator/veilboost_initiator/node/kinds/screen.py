@@ -39,7 +39,8 @@ def run(run: Run, parameters: ScreenParameters) -> dict[str, Any]:
     terms = terms_of(options, parameters.selection)
     run.connect(lambda _: terms)
     rows = run.align()
-    table, label = aligned(snapshot, rows), _read_label(snapshot, rows)
+    table = aligned(snapshot, rows, runner=run.runner)
+    label = _read_label(snapshot, rows)
     tested = len(rows_to_test(label, options))
     for link in run.links:
         run.enter(link, *screening_subjects(terms, link.releases), rows=tested)

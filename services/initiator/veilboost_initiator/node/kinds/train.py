@@ -155,7 +155,8 @@ def _align(
     run: Run, pairing: int, snapshot: Snapshot, model: Model, features: tuple[str, ...]
 ) -> Examples:
     rows = run.align(pairing)
-    return Examples(aligned(snapshot, rows, features), read_labels(snapshot, rows, model.task))
+    table = aligned(snapshot, rows, features, run.runner)
+    return Examples(table, read_labels(snapshot, rows, model.task))
 
 
 def _enter_opened_sums(

@@ -34,7 +34,7 @@ def run(session: Session) -> dict[str, Any]:
     session.check_enough_rows(session.holdings[0].partner_ids)
     consent.check_budget(session.most_rows())
     session.accept(releases=consent.releases, features=FEATURES_AT_ONCE)
-    table = aligned(session.snapshot, session.align())
+    table = aligned(session.snapshot, session.align(), runner=session.runner)
     session.check_enough_rows(table.rows)
     consent.check_budget(table.rows)
     session.clear()

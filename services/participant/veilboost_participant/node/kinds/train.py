@@ -38,7 +38,7 @@ def run(session: Session) -> dict[str, Any]:
         uses=[resource("model", session.job)], releases=training.releases, features=len(features)
     )
 
-    table = aligned(session.snapshot, session.align(), features)
+    table = aligned(session.snapshot, session.align(), features, session.runner)
     training.rows = table.rows
     training.check(terms, table.rows)
     session.clear()

@@ -1,0 +1,1 @@
+"""Work on an organisation's own Dask cluster. Imported only if node.toml names one."""
