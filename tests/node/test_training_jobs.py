@@ -105,6 +105,30 @@ def test_open_needs_permission_and_its_budget_cannot_be_dodged(bank, telco, data
             bank.train(data, {"telco": name}, model=f"{data}-2", split_search="open", **SMALL)
 
 
+def test_multiway_trees_need_their_own_permission_and_budget(bank, telco, data):
+    def train_c45(**more):
+        settings = {"learner": "c45", "split_search": "open", "depth": 2, "bins": 8}
+        return bank.train(data, {"telco": data}, model=data, **settings, **more)
+
+    telco.set_policy(data, "bank", allow_open=True)
+    with pytest.raises(PolicyRefusal, match="allow_multiway"):
+        train_c45()
+    telco.set_policy(data, "bank", allow_multiway=True, monotone={"telco_marker": 1})
+    with pytest.raises(PolicyRefusal, match="monotone"):
+        train_c45()
+    telco.set_policy(data, "bank", monotone={"telco_marker": 0})
+    with pytest.raises(PolicyRefusal, match="open_budget"):
+        train_c45()
+    assert telco.audit(dataset=data) == []
+
+    job = train_c45(max_nodes=9)
+    assert subjects(bank, job) == subjects(telco, job)
+    assert {("telco", "branches", 0), ("telco", "opened_sums", 6)} <= subjects(telco, job)
+    assert scores(bank, data)["score"].drop_nulls().n_unique() > 1
+    assert "telco [split 0." in bank.print_tree(data)
+    assert "telco_marker" not in bank.print_tree(data)
+
+
 def test_caps_on_trees_and_on_rows_scored(bank, telco, data):
     telco.set_policy(data, "bank", max_trees=3, max_rows_scored_per_day=2000)
     with pytest.raises(PolicyRefusal, match="max_trees"):

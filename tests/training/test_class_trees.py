@@ -60,8 +60,8 @@ def paths(model, share):
 @pytest.mark.parametrize(
     ("learner", "numeric", "dry", "damp"),
     [
-        ("id3", False, "is normal", "is high"),
-        ("c45", False, "is normal", "is high"),
+        ("id3", False, "= normal", "= high"),
+        ("c45", False, "= normal", "= high"),
         ("c45", True, "< 72.5", "≥ 72.5"),
     ],
 )
@@ -69,11 +69,11 @@ def test_the_textbook_weather_tree(learner, numeric, dry, damp):
     model, tables = counting_model(PLAY, learner=learner), weather(numeric)
     _, (share,) = train_federated(model, tables, PLAY)
     assert paths(model, share) == {
-        "outlook is overcast: 1 (100%, 4 rows)",
-        f"outlook is sunny & humidity {dry}: 1 (100%, 2 rows)",
-        f"outlook is sunny & humidity {damp}: 0 (100%, 3 rows)",
-        "outlook is rain & windy is false: 1 (100%, 3 rows)",
-        "outlook is rain & windy is true: 0 (100%, 2 rows)",
+        "outlook = overcast: 1 (100%, 4 rows)",
+        f"outlook = sunny & humidity {dry}: 1 (100%, 2 rows)",
+        f"outlook = sunny & humidity {damp}: 0 (100%, 3 rows)",
+        "outlook = rain & windy = false: 1 (100%, 3 rows)",
+        "outlook = rain & windy = true: 0 (100%, 2 rows)",
     }
     assert model.trees[0].nodes[0].gain / 14 == pytest.approx(0.2467, abs=1e-4)
     assert np.allclose(score_federated(model, [share], tables), PLAY)
@@ -263,3 +263,18 @@ def test_what_these_learners_cannot_do_is_refused():
         blank_model(PLAY, 1, learner="c45")
     with pytest.raises(InputError, match="monotone constraints, which cannot serve --learner c45"):
         train_twin(counting_model(PLAY, learner="c45"), weather(True), PLAY, {"humidity": 1})
+
+
+def test_a_printed_tree_shows_own_rules_and_handles_for_the_partners():
+    own, theirs = np.array([0, 0, 0, 0, 2, 2, 2, 2]), np.array([0, 0, 7, 7, 0, 0, 0, 0])
+    labels = 10.0 * own + theirs
+    model = blank_model(labels, 1, learner="cart")
+    train_twin(model, [table_of({"age": own}), table_of({"calls": theirs})], labels)
+    assert print_tree(model, 0).splitlines() == [
+        "Tree 0 of the cart model, from 8 rows",
+        "age < 1",
+        "|   p0:calls [split 0.2] side A: 0 (2 rows)",
+        "|   p0:calls [split 0.2] side B: 7 (2 rows)",
+        "age ≥ 1 †: 20 (4 rows)",
+        "† and missing values",
+    ]

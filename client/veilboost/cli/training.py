@@ -53,4 +53,7 @@ def train(
 
 def describe_training(result: dict[str, Any]) -> str:
     names = ("model", "rows", "unmatched", "trees", "objective", "positive", "metrics")
-    return f"{fields({name: result.get(name) for name in names})}\n\n{costs(result)}"
+    shown = {name: result.get(name) for name in names}
+    if result.get("stopped") != "trees":
+        shown["stopped"] = result.get("stopped")
+    return f"{fields(shown)}\n\n{costs(result)}"

@@ -18,9 +18,10 @@ def print_tree(model: Model, index: int) -> str:
     nodes, classes = {node.number: node for node in trees[index].nodes}, model.task.classes
 
     def lines(split: Node, indent: str) -> Iterator[str]:
-        for number, condition in zip(split.children, _conditions(model, index, split), strict=True):
+        handle = "" if split.rule else f" [split {index}.{split.number}]"
+        for number, way in describe_children(split).items():
             child = nodes[number]
-            condition = condition.replace("\n", "\\n")
+            condition = f"{feature_label(model, split)}{handle} {way}".replace("\n", "\\n")
             yield f"{indent}{condition}{'' if child.children else ': ' + _outcome(model, child)}"
             if child.children:
                 yield from lines(child, indent + "|   ")
@@ -33,12 +34,6 @@ def print_tree(model: Model, index: int) -> str:
     body = lines(nodes[1], "") if nodes[1].children else [_outcome(model, nodes[1])]
     text = "\n".join([f"{heading}, from {nodes[1].rows:,} rows", *body])
     return text + "\n† and missing values" * ("†" in text)
-
-
-def _conditions(model: Model, tree: int, split: Node) -> list[str]:
-    """What sends a row to each child."""
-    handle = "" if split.rule else f" [split {tree}.{split.number}]"
-    return [f"{feature_label(model, split)}{handle} {way}" for way in describe_children(split)]
 
 
 def _outcome(model: Model, node: Node, *, rows: bool = True) -> str:

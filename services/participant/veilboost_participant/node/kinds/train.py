@@ -92,6 +92,8 @@ class _Training:
             self._check_open()
         if terms.multiway and not policy.allow_multiway:
             raise refusal("allow_multiway", "false", "id3 and c45 would show each split's branches")
+        if terms.counts_per_node and any(policy.monotone.values()):
+            raise refusal("monotone", "set", "a tree grown on class counts cannot obey it")
         session.check_enough_rows(self.rows or session.holdings[0].partner_ids)
         if terms.split_search == "open":
             session.check_budget("open_budget", most_sums_opened(terms), rows)
