@@ -77,11 +77,11 @@ def tables(prefix="", rows=1200, seed=0):
     return bank[:-100].sample(fraction=1, shuffle=True, seed=1), telco[100:]
 
 
-def wait_until(condition, seconds=60):
+def wait_until(condition, seconds=60, pause=0.01):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.01)
+        time.sleep(pause)
     return value
 
 

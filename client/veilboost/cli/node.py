@@ -10,6 +10,7 @@ import click
 
 from veilboost.cli.flags import PATH, home_flag, model_flags, operates, prints
 from veilboost.cli.output import Output, fields, note, table
+from veilboost_common.errors import VeilboostError
 from veilboost_common.node.home import Home
 from veilboost_common.node.identity import Card, read_card
 from veilboost_common.node.process import prepare_process
@@ -18,6 +19,8 @@ from veilboost_common.node.validation import validated
 
 if TYPE_CHECKING:
     from veilboost.client import Client
+
+_HEALTH_SECONDS = 10
 
 
 def _public(card: Card) -> dict[str, Any]:
@@ -113,3 +116,27 @@ def status(client: "Client") -> Output:
         "No partner is trusted.",
     )
     return Output(own | {"partners": partners}, f"{fields(own)}\n\n{listing}")
+
+
+@click.command()
+@prints
+@home_flag
+def health(home: Path) -> Output:
+    """Ask the node's gRPC health service. The exit status is 0 only if it is serving."""
+    import grpc
+    from grpc_health.v1.health_pb2 import HealthCheckRequest
+    from grpc_health.v1.health_pb2_grpc import HealthStub
+
+    from veilboost_common.node.transport import dial
+
+    node = Home(home)
+    name, address = node.settings.name, node.settings.local_address
+    pinned, operator = node.card.certificate.encode(), node.credential("operator")
+    with dial(address, pinned, operator, node.settings.stall_seconds) as channel:
+        try:
+            answer = HealthStub(channel).Check(HealthCheckRequest(), timeout=_HEALTH_SECONDS)
+        except grpc.RpcError:
+            raise VeilboostError(f"{name} does not answer at {address}") from None
+    if answer.status != answer.SERVING:
+        raise VeilboostError(f"{name} is stopping")
+    return Output({"serving": True}, f"{name} is serving.")
