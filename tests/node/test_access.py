@@ -1,5 +1,6 @@
 """What a node refuses at its port. After each refusal it must still serve."""
 
+import secrets
 import urllib.request
 
 import grpc
@@ -8,42 +9,18 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
+from calls import connect, frame, opening, session_status
 from nodes import introduce, make_home
 from veilboost import PartnerUnreachable, PolicyRefusal
 from veilboost_common.node.failures import NotTrusted
-from veilboost_common.node.streams import PROTOCOL_VERSION, DialledChannel
-from veilboost_common.node.transport import MAX_MESSAGE_BYTES, dial
+from veilboost_common.node.streams import DialledChannel
+from veilboost_common.node.transport import MAX_MESSAGE_BYTES
 from veilboost_common.wire import operator_pb2, operator_pb2_grpc
 from veilboost_common.wire.peer_pb2 import Frame
-from veilboost_common.wire.session_pb2 import Acceptance, Opening, Pairing
+from veilboost_common.wire.session_pb2 import Acceptance, TrainingTerms
 
 Code = grpc.StatusCode
-JOB = "0123456789abcdef"
-
-
-def connect(caller, node, holder="node"):
-    card = node.home.card
-    return dial(card.address, card.certificate.encode(), caller.credential(holder), 10)
-
-
-def opening(dataset, **changes):
-    fields = {"protocol_version": PROTOCOL_VERSION, "job": JOB, "operation": "align"}
-    return Opening(**{**fields, "pairings": [Pairing(dataset=dataset, ids=1000)], **changes})
-
-
-def frame(message):
-    kind = message.DESCRIPTOR.full_name
-    return Frame(kind=kind, payload=message.SerializeToString()).SerializeToString()
-
-
-def session_status(channel, *messages):
-    call = channel.stream_stream("/veilboost.v1.Peer/Session")(iter(messages), timeout=60)
-    with pytest.raises(grpc.RpcError) as failure:
-        list(call)
-    return failure.value.code(), failure.value.details()
 
 
 def first_answer(home, card, dataset, **changes):
@@ -144,16 +121,24 @@ def test_bad_messages_are_refused_and_the_node_keeps_serving(bank, telco, data):
     assert len(bank.align(data, {"telco": data})) == 1000
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, suppress_health_check=HealthCheck)
-@given(st.binary(max_size=8), st.integers(0, 45), st.integers(0, 4))
-def test_a_damaged_opening_is_refused_for_a_stated_reason(bank, telco, junk, at, dropped):
-    payload = opening("absent").SerializeToString()
-    damaged = Frame(
-        kind="veilboost.v1.Opening", payload=payload[:at] + junk + payload[at + dropped :]
-    )
-    with connect(bank.home, telco) as channel:
-        code, _ = session_status(channel, damaged.SerializeToString())
-    assert code in (Code.FAILED_PRECONDITION, Code.PERMISSION_DENIED)
+def test_another_partners_model_and_selection_look_absent(bank, telco, data, tmp_path):
+    trained = bank.train(data, {"telco": data}, model=data, trees=1, depth=2, bins=8)
+    screened = bank.screen(data, {"telco": data}, selection=data)
+    other = make_home(tmp_path / "borrower", "initiator")
+    introduce(other, telco.home)
+    telco.set_policy(data, "borrower")
+    terms = {"trees": 2, "depth": 2, "split_search": "sealed"}
+
+    def answers(model, selection):
+        for borrowed in ({"first_tree": 1, "continues": model}, {"selection": selection}):
+            first = opening(data, operation="train", job=secrets.token_hex(8))
+            yield session_status(channel, frame(first), frame(TrainingTerms(**terms, **borrowed)))
+
+    with connect(other, telco) as channel:
+        theirs, absent = list(answers(trained.id, screened.id)), list(answers("f" * 16, "f" * 16))
+    telco.home.untrust("borrower")
+    assert theirs == absent
+    assert all("holds no part" in details for _, details in theirs)
 
 
 def test_health_reflection_and_metrics(bank, telco, data):

@@ -2,6 +2,7 @@
 
 import statistics
 
+import numpy as np
 import psutil
 import pytest
 
@@ -43,3 +44,26 @@ def test_memory_threads_and_open_files_stay_flat_over_200_jobs(bank, telco, data
             print(f"\n{name} {what}: {first:g} to {last:g}, within {min(values)}-{max(values)}")
             grown += [(name, what, values)] * (last - first > most)
     assert grown == []
+
+
+@pytest.mark.soak
+def test_late_checkpoints_write_no_more_than_early_ones(bank, telco, data):
+    options = {"trees": 2000, "depth": 1, "bins": 4, "learning_rate": 0.01}
+    job = bank.submit("train", data, {"telco": data}, {"model": data, "options": options})
+    processes = {node.name: psutil.Process(node.child.process.pid) for node in (bank, telco)}
+
+    def readings_at(trees):
+        done = wait_until(lambda: (done := bank.job(job.id).done) >= trees and done, 3600, 0.2)
+        return {
+            name: np.array([done, process.io_counters().write_chars, sum(process.cpu_times()[:2])])
+            for name, process in processes.items()
+        }
+
+    marks = [readings_at(trees) for trees in (50, 350, 1650, 1950)]
+    assert bank.wait(job.id).result["trees"] == 2000
+    for name in processes:
+        spans = [marks[1][name] - marks[0][name], marks[3][name] - marks[2][name]]
+        early, late = (span[1:] / span[0] for span in spans)
+        print(f"\n{name}, a tree: {early[0]:,.0f} then {late[0]:,.0f} bytes written, ", end="")
+        print(f"{early[1]:.4f} then {late[1]:.4f} CPU seconds")
+        assert late[0] < 1.5 * early[0]

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -39,7 +40,8 @@ class Cache:
         with tempfile.TemporaryDirectory(dir=self._directory) as draft:
             for name, array in arrays.items():
                 with open(Path(draft, f"{name}.npy"), "wb", opener=_private) as file:
-                    np.save(file, array)
+                    # Given a real file, NumPy writes it in C and drops the cause of a failure.
+                    np.save(SimpleNamespace(write=file.write), array)
                     file.flush()
                     os.fsync(file.fileno())
             _remove(self._directory / _name(key))
