@@ -6,7 +6,7 @@ import numpy as np
 
 from veilboost_common.data.aligned import AlignedTable
 from veilboost_common.data.queries import Queries, sum_width
-from veilboost_common.data.table import Categories
+from veilboost_common.data.table import Categories, Spellings
 from veilboost_common.row_sets import to_bitmap
 
 
@@ -26,6 +26,12 @@ class MemoryTable:
     def categories(self, name):
         levels, codes = np.unique(np.append(self.columns[name], ""), return_inverse=True)
         return Categories(codes[:-1].astype(np.int32) - 1, levels[1:].tolist())
+
+    def spellings(self, name):
+        return Spellings(*self.categories(name))
+
+    def holds_dates(self, name):
+        return False
 
 
 def table_of(columns, rows=None):

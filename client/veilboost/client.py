@@ -24,6 +24,7 @@ from veilboost_common.node.records import (
     Job,
     Model,
     Report,
+    Score,
     Status,
     from_message,
     to_fields,
@@ -180,13 +181,36 @@ class Client:
             job = self.submit("predict", rows, partners, parameters)
             return self.output(self.wait(job.id, on_change).id)
         name = f"scoring-{secrets.token_hex(8)}"
-        defaults = {"id": self.model(model).summary["id"], "for_scoring": True}
+        summary = self.model(model).summary
+        defaults = {"id": summary["id"], "missing": summary.get("missing", []), "for_scoring": True}
         self.add_dataset(name, rows, **defaults | options)
         try:
             return self.predict(model, name, partners, on_change=on_change, **added)
         finally:
             with suppress(VeilboostError):  # an interrupted wait leaves its job running on it
                 self.remove_dataset(name)
+
+    def score(
+        self,
+        model: str,
+        id: str | int | Sequence[str | int],
+        values: Mapping[str, object],
+        partners: Partners | None = None,
+        **options: Any,
+    ) -> Score:
+        """Score one id at once, from this node's own `values` for it. `options` are those of
+        `veilboost score`, such as reasons=3. Several threads may share the client."""
+        parts = id if isinstance(id, Sequence) and not isinstance(id, str) else [id]
+        # As text, a date, a long integer or a narrow float reads as it would from a file.
+        cells = {n: v if v is None or isinstance(v, float) else str(v) for n, v in values.items()}
+        request = pb.ScoreRequest(
+            model=model,
+            id=["" if part is None else str(part) for part in parts],
+            partners=_partners(partners),
+            values=_struct(cells),
+            options=_struct(options),
+        )
+        return from_message(Score, self._call("Score", request))
 
     def report(
         self,
@@ -218,7 +242,7 @@ class Client:
         request = pb.SubmitJobRequest(
             kind=kind,
             dataset=dataset,
-            partners=[pb.Partner(name=n, dataset=d) for n, d in (partners or {}).items()],
+            partners=_partners(partners),
             parameters=_struct(parameters or {}),
             # With an id, a request whose answer was lost can safely be sent again.
             request_id=request_id or secrets.token_hex(16),
@@ -337,6 +361,10 @@ def _struct(values: Mapping[str, Any]) -> Struct:
     return struct
 
 
+def _partners(partners: Partners | None) -> list[pb.Partner]:
+    return [pb.Partner(name=name, dataset=dataset) for name, dataset in (partners or {}).items()]
+
+
 def _listed(names: str | Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
@@ -346,7 +374,15 @@ def _upload(header: pb.AddDatasetRequest, frame: "Frame") -> Iterator[pb.UploadD
 
     # Converted here and not in a generator, whose errors gRPC would swallow.
     file = io.BytesIO()
-    pl.DataFrame(frame).write_parquet(file)
+    if isinstance(frame, pl.DataFrame):
+        frame.write_parquet(file)
+    else:
+        # A named index holds data, often the id. An unnamed one only numbers the rows.
+        named = [name for name in frame.index.names if name and name not in frame.columns]
+        try:
+            frame.reset_index(named).to_parquet(file, index=False)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"the data frame cannot be stored: {error.args[-1]}") from None
     file.seek(0)
 
     def requests() -> Iterator[pb.UploadDatasetRequest]:

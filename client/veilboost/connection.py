@@ -9,7 +9,7 @@ from typing import Any
 import grpc
 
 from veilboost_common.errors import InputError, PartnerUnreachable
-from veilboost_common.node.failures import NodeDown, kind_of
+from veilboost_common.node.failures import PARTNER_TRAILER, NodeDown, kind_of
 from veilboost_common.node.home import Home
 from veilboost_common.node.operator import Operator
 from veilboost_common.node.state import Node
@@ -101,7 +101,9 @@ class Connection:
             yield
         except grpc.RpcError as error:
             kind = kind_of(error.code())
-            if kind is not PartnerUnreachable:
+            if kind is not PartnerUnreachable or PARTNER_TRAILER in (
+                error.trailing_metadata() or ()
+            ):
                 raise kind(error.details()) from None
             self._hang_up()
             raise NodeDown(f"lost the connection to the node at {self._address}") from None

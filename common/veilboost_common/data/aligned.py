@@ -7,7 +7,7 @@ from functools import cached_property
 from veilboost_common.arrays import Array, Integers
 from veilboost_common.crypto.randomness import derive_key
 from veilboost_common.data.runner import IN_PROCESS, Runner
-from veilboost_common.data.table import Categories, Kind, Table
+from veilboost_common.data.table import Categories, Kind, Spellings, Table
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,13 @@ class AlignedTable:
     def categories(self, name: str) -> Categories:
         codes, levels = self.source.categories(name)
         return Categories(codes.take(self.picked), levels)
+
+    def spellings(self, name: str) -> Spellings:
+        spellings = self.source.spellings(name)
+        return spellings._replace(codes=spellings.codes.take(self.picked))
+
+    def holds_dates(self, name: str) -> bool:
+        return self.source.holds_dates(name)
 
     def without(self, names: Iterable[str | None]) -> "AlignedTable":
         dropped = set(names)

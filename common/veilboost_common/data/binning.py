@@ -1,12 +1,14 @@
 """Chooses each feature's bins and gives every row its bin."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 from pydantic import BaseModel
 
 from veilboost_common.arrays import Array, Bytes, kernel
-from veilboost_common.data.table import Kind, Table
+from veilboost_common.data.table import Categories, Kind, Table
+from veilboost_common.datasets.cells import gist
 from veilboost_common.training_options import Binning
 
 MAX_CATEGORIES = 2048  # rarer ones share the pool
@@ -25,6 +27,7 @@ class Column(BaseModel):
     kind: Kind
     thresholds: list[float] = []
     categories: list[str] = []
+    exact: list[str] = []  # as in a `Rule`
     # Instead: code 0 is any value outside `categories`, the pool of rare ones, and 1 the rest.
     pools_rare: bool = False
     has_missing: bool
@@ -43,7 +46,7 @@ def single_precision(values: Array) -> Array:
 def bin_feature(table: Table, name: str, bins: int, binning: Binning) -> list[tuple[Column, Bytes]]:
     """The feature's columns with their codes: none for a constant, and at most bins + 1 cells."""
     if table.features[name] == "category":
-        columns = list(_bin_categories(table, name, bins))
+        columns = list(_bin_categories(name, table.categories(name), bins))
     else:
         columns = [_bin_numbers(table, name, bins, binning)]
     return [(column, codes) for column, codes in columns if np.count_nonzero(column.counts) > 1]
@@ -127,8 +130,9 @@ def _assign(values: Array, thresholds: Array, codes: Bytes) -> None:
             out[i] = tile[i]
 
 
-def _bin_categories(table: Table, name: str, bins: int) -> Iterator[tuple[Column, Bytes]]:
-    levels, names = table.categories(name)
+def _bin_categories(name: str, categories: Categories, bins: int) -> Iterator[tuple[Column, Bytes]]:
+    levels, names = categories
+    forms = Counter(map(gist, names))
     slots = levels + 1  # slot 0 is missing
     counts = np.bincount(slots, minlength=len(names) + 1)[1:]
     frequent = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]
@@ -141,19 +145,26 @@ def _bin_categories(table: Table, name: str, bins: int) -> Iterator[tuple[Column
         code_of = np.full(len(names) + 1, len(part), np.uint8)
         code_of[part + 1] = np.arange(len(part))
         code_of[0] = len(part) + (last and has_missing)
-        yield _category_column(name, [names[i] for i in part], code_of[slots], last and has_missing)
+        named = [names[i] for i in part]
+        yield _category_column(name, named, forms, code_of[slots], last and has_missing)
     if has_rare:
         code_of = np.zeros(len(names) + 1, np.uint8)
         code_of[kept + 1] = code_of[0] = 1
-        column, codes = _category_column(name, [names[i] for i in kept], code_of[slots], False)
+        named = [names[i] for i in kept]
+        column, codes = _category_column(name, named, forms, code_of[slots], False)
         yield column.model_copy(update={"pools_rare": True, "counts": column.counts[:2]}), codes
 
 
 def _category_column(
-    name: str, categories: list[str], codes: Bytes, has_missing: bool
+    name: str, categories: list[str], forms: Counter[str], codes: Bytes, has_missing: bool
 ) -> tuple[Column, Bytes]:
     counts = np.bincount(codes, minlength=len(categories) + 1 + has_missing).tolist()
     column = Column(
-        feature=name, kind="category", categories=categories, has_missing=has_missing, counts=counts
+        feature=name,
+        kind="category",
+        categories=categories,
+        exact=[category for category in categories if forms[gist(category)] > 1],
+        has_missing=has_missing,
+        counts=counts,
     )
     return column, codes

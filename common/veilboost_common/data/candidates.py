@@ -108,6 +108,7 @@ class Candidates:
             rule.categories, rule.others_left = column.categories, True
         else:
             rule.categories = column.categories[low:high]
+        rule.exact = [category for category in column.exact if category in rule.categories]
         return rule
 
     @cached_property

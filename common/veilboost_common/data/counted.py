@@ -107,6 +107,7 @@ class CountedFeatures(OwnedFeatures):
                 rule.categories + column.categories,
                 (*column.thresholds,),
             )
+            rule.exact = rule.exact + column.exact
             missing = int(cells[column.cells - 1]) if column.has_missing else missing
         rule.branches = (*branches, *[other] * (rule.kind == "category"), missing)
         # A feature may span several columns, and a row has a branch in at most one of them.

@@ -8,6 +8,9 @@ from pydantic import BaseModel
 from veilboost_common.arrays import Array, Flags, Integers, Words, kernel
 from veilboost_common.data.binning import single_precision
 from veilboost_common.data.table import Kind, Table
+from veilboost_common.datasets.cells import gist, is_plain_number
+from veilboost_common.datasets.names import quote
+from veilboost_common.errors import InputError
 
 U = np.uint64
 
@@ -19,6 +22,9 @@ class Rule(BaseModel):
     kind: Kind
     below: float | None = None  # numbers and dates under this go left; None is all of them
     categories: list[str] = []  # these go left, and any other right, unless `others_left`
+    # Those of `categories` that training told from another spelling, such as `AA` from `Aa`.
+    # The rest match any text with their gist.
+    exact: list[str] = []
     others_left: bool = False
     missing_left: bool
     swapped: bool = False  # the left rows go to the second child
@@ -34,17 +40,69 @@ NO_BRANCH = 0  # a multiway split lacks the row's value; real branches count fro
 TreeRules = dict[int, Rule]
 
 
+class _Vocabulary:
+    """Numbers the texts that one feature's rules can tell apart. All others are 0."""
+
+    def __init__(self) -> None:
+        # For each gist, the number of each exact spelling, and under None that of any other.
+        self._numbers: dict[str, dict[str | None, int]] = {}
+        self._size = 1
+
+    def learn(self, rule: Rule) -> None:
+        for category in rule.categories:
+            forms = self._numbers.setdefault(gist(category), {})
+            for form in (None, category) if category in rule.exact else (None,):
+                if form not in forms:
+                    forms[form] = self._size
+                    self._size += 1
+
+    def places(self, rule: Rule) -> Integers:
+        """For each number, its place in the rule's categories, or the place after those."""
+        places = np.full(self._size, len(rule.categories))
+        for place, category in enumerate(rule.categories):
+            forms = self._numbers[gist(category)]
+            places[forms[category] if category in rule.exact else [*forms.values()]] = place
+        return places
+
+    def read(self, table: Table, name: str) -> tuple[Array, Array]:
+        """The column's codes, and the number of each code."""
+        codes, levels, from_numbers = table.spellings(name)
+        numbers: list[float] = []
+        for level in levels:
+            forms = self._numbers.get(gist(level), {None: 0})
+            if from_numbers and len(forms) > 1 and is_plain_number(level):
+                raise InputError(
+                    f"Column {quote(name)} holds {quote(level)} as a number, but in training it "
+                    "had several spellings, each a category of its own. Give it as text: for a "
+                    "file, with --types COLUMN=category."
+                )
+            numbers.append(forms.get(level, forms[None]))
+        return codes, np.array([*numbers, np.nan], np.float32)
+
+
+class BoundColumns:
+    """The columns of a table that some rules need, checked once and then read for any rows."""
+
+    def __init__(self, columns: list[tuple[Array, Array | None]]) -> None:
+        self._columns = columns
+
+    def values(self, rows: slice) -> Array:
+        """(features, rows)."""
+        values = np.empty((len(self._columns), rows.stop - rows.start), np.float32)
+        with np.errstate(over="ignore"):
+            for out, (cells, numbers) in zip(values, self._columns, strict=True):
+                out[:] = cells[rows] if numbers is None else numbers[cells[rows]]
+        return single_precision(values)
+
+
 class RuleSet:
     """Many rules, laid out once so that applying them to even one row is quick."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
-        # For each feature, a number for each category that a rule names. All others are 0.
-        self._features: dict[tuple[str, bool], dict[str, int]] = {}
+        self._features = {_input_of(rule): _Vocabulary() for rule in rules}
         for rule in rules:
-            known = self._features.setdefault(_input_of(rule), {})
-            for category in rule.categories:
-                known.setdefault(category, len(known) + 1)
+            self._features[_input_of(rule)].learn(rule)
         place = {feature: i for i, feature in enumerate(self._features)}
         self._input = np.array([place[_input_of(rule)] for rule in rules], np.int64)
         self._below = np.array([np.inf if r.below is None else r.below for r in rules], np.float32)
@@ -54,16 +112,20 @@ class RuleSet:
         self._table_start = np.cumsum([0, *map(len, tables)])
         self._tables = np.concatenate([np.empty(0, np.bool_), *tables])
 
+    def bind(self, table: Table) -> BoundColumns:
+        """Columns are bound by name. What a row reads as never depends on the other rows."""
+        return BoundColumns(
+            [
+                known.read(table, name)
+                if kind == "category"
+                else (_ordered(table, name, kind), None)
+                for (name, kind), known in self._features.items()
+            ]
+        )
+
     def read(self, table: Table) -> Array:
-        """The values that the rules need, as (features, rows). Columns are bound by name."""
-        values = np.empty((len(self._features), table.rows), np.float32)
-        for out, ((name, is_category), known) in zip(values, self._features.items(), strict=True):
-            if is_category:
-                codes, levels = table.categories(name)
-                out[:] = np.array([*(known.get(level, 0) for level in levels), np.nan])[codes]
-            else:
-                out[:] = single_precision(table.numbers(name))
-        return values
+        """The values that the rules need, as (features, rows)."""
+        return self.bind(table).values(slice(0, table.rows))
 
     def second_sides(self, values: Array, rows: slice, which: Integers) -> Words:
         """For the rules `which`, bitmaps of the `rows` that go to the second child."""
@@ -85,9 +147,7 @@ class RuleSet:
         rule, column = self._rules[which], values[self._input[which], rows]
         branches = np.array(rule.branches, np.uint16)
         if rule.kind == "category":
-            known = self._features[_input_of(rule)]
-            cell_of = np.full(len(known) + 1, len(rule.categories))
-            cell_of[[known[name] for name in rule.categories]] = np.arange(len(rule.categories))
+            cell_of = self._features[_input_of(rule)].places(rule)
             cells = cell_of[np.nan_to_num(column).astype(np.int64)]
         else:
             cells = np.searchsorted(np.array(rule.thresholds, np.float32), column, "right")
@@ -96,14 +156,28 @@ class RuleSet:
     def _left_categories(self, rule: Rule) -> Flags:
         if rule.kind != "category":
             return np.empty(0, np.bool_)
-        known = self._features[_input_of(rule)]
-        left = np.full(len(known) + 1, rule.others_left)
-        left[[known[category] for category in rule.categories]] = not rule.others_left
-        return left
+        named = self._features[_input_of(rule)].places(rule) < len(rule.categories)
+        return named != rule.others_left
 
 
-def _input_of(rule: Rule) -> tuple[str, bool]:
-    return rule.feature, rule.kind == "category"
+def _input_of(rule: Rule) -> tuple[str, Kind]:
+    return rule.feature, rule.kind
+
+
+def _ordered(table: Table, name: str, kind: Kind) -> Array:
+    values = table.numbers(name)
+    if table.holds_dates(name) == (kind == "date") or np.isnan(values).all():
+        return values
+    if kind == "date":
+        raise InputError(
+            f"Column {quote(name)} held dates in training, but holds plain numbers here, as when a "
+            "spreadsheet saves serial numbers. Write them like 2025-03-04; for a file with "
+            "20250304, give --types COLUMN=date."
+        )
+    raise InputError(
+        f"Column {quote(name)} held plain numbers in training, but holds dates here. Write them as "
+        "the training data did, or train again on dates."
+    )
 
 
 @kernel

@@ -15,6 +15,14 @@ class Categories(NamedTuple):
     levels: Sequence[str]  # sorted, so that codes do not depend on the order of the rows
 
 
+class Spellings(NamedTuple):
+    """Like `Categories`, but each row's level depends on its own cell alone."""
+
+    codes: NDArray[np.int32]
+    levels: Sequence[str]
+    from_numbers: bool = False  # the cells were not kept as text, so `1.10` has become `1.1`
+
+
 class Table(Protocol):
     """Safe to read from several threads. Asking for an absent column raises InputError."""
 
@@ -29,4 +37,10 @@ class Table(Protocol):
         """A number or date column, NaN where missing. InputError if it holds text."""
 
     def categories(self, name: str) -> Categories:
-        """Any column as text: a scoring file may hold only numeric-looking categories."""
+        """Any column as text, for training: a rare slip of a common word has joined it."""
+
+    def spellings(self, name: str) -> Spellings:
+        """Any column as text, for scoring: a file may hold only numeric-looking categories."""
+
+    def holds_dates(self, name: str) -> bool:
+        """Whether what `numbers` gives for the column are dates."""

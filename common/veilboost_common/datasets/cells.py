@@ -27,12 +27,15 @@ PLAIN_NUMBER = (
     r"[-+]?(?:(?:(?:0|[1-9][0-9]{0,14})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
     r"|(?i:inf|infinity))"
 )
+# As a code, `1.10` is not `1.1`.
+PADDED_FRACTION = r"\.[0-9]*[1-9]0+$"
 ISO_TIME = (
     r"(?P<day>[0-9]{4}-[0-9]{2}-[0-9]{2})"
     r"(?:[ T](?P<time>[0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,6})?)0{0,3}(?:Z|\+00(?::?00)?)?)?"
 )
 
 _plain_number = re.compile(PLAIN_NUMBER).fullmatch
+_padded_fraction = re.compile(PADDED_FRACTION).search
 _iso_time = re.compile(ISO_TIME).fullmatch
 _CURRENCY = (
     r"(?:(?:US|HK|NT|[ACRS])?\$|[€£¥₹₩₽₺₪฿元]|zł|kr\.?"
@@ -65,14 +68,14 @@ def level(text: str) -> str | None:
     """A cell as a category, or None if it is missing.
 
     A plain number, a truth value and a date have one spelling each, so that a category is the same
-    whether it arrives as text or from a typed column.
+    whether it arrives as text or from a typed column. Only a fraction's final zeros are kept.
     """
     text = clean(text)
     lower = text.lower()
     if lower in MISSING:
         return None
     if _plain_number(text):
-        return number_text(float(text))
+        return text if _padded_fraction(text) else number_text(float(text))
     if lower in ("true", "false"):
         return lower
     if moment := _iso_time(text):
@@ -83,8 +86,30 @@ def level(text: str) -> str | None:
 
 
 def gist(level: str) -> str:
-    """What a word shares with its slips: another case, full-width letters or a final stop."""
-    return unicodedata.normalize("NFKC", level).casefold().removesuffix(".")
+    """What a word shares with its slips (another case, full-width letters or a final stop), and a
+    number with its other spellings."""
+    return _by_value(unicodedata.normalize("NFKC", level).casefold().removesuffix("."))
+
+
+def sentinel(text: str) -> str:
+    """What a cell and a `--missing` text have in common if the one stands for the other."""
+    return _by_value((level(text) or "").lower())
+
+
+def is_plain_number(text: str) -> bool:
+    return _plain_number(text) is not None
+
+
+def _by_value(text: str) -> str:
+    return number_text(float(text)) if _plain_number(text) else text
+
+
+def are_dates(texts: Iterable[str]) -> bool:
+    """Of cleaned cells that were all read as numbers, or all as dates."""
+    return any(
+        number(text, ".") is None and number(text, ",") is None and not is_absent(text)
+        for text in texts
+    )
 
 
 def is_absent(text: str) -> bool:

@@ -101,8 +101,8 @@ def _text_column(given: pl.Series, name: str, table: Collector) -> TextColumn:
     distinct = given.drop_nulls().unique()
     codes = given.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
     cleaned: list[str | None] = list(map(cells.clean, distinct.to_list()))
-    if missing := {(cells.level(text) or "").lower() for text in options.missing}:
-        cleaned = [None if (cells.level(t or "") or "").lower() in missing else t for t in cleaned]
+    if missing := set(map(cells.sentinel, options.missing)):
+        cleaned = [None if cells.sentinel(t or "") in missing else t for t in cleaned]
     codes, texts = recode(codes, cleaned)
     return TextColumn(name, texts, codes, table.place, options.decimal, options.date_order)
 
@@ -129,10 +129,10 @@ def _from_text(
 ) -> Column:
     try:
         if kind == "category":
-            return Column(text.name, kind, text.demanded_values(decimal), text.categories())
-        return Column(text.name, kind, text.values(kind, decimal, order), text.categories())
+            return Column(text.name, kind, text.demanded_values(decimal), text.spellings())
+        return Column(text.name, kind, text.values(kind, decimal, order), text.spellings())
     except InputError as error:
         lenient = table.options.for_scoring and text.name not in (table.label, *table.types)
         if kind != "category" and not lenient:
             raise
-        return Column(text.name, "category", None, text.categories(), str(error))
+        return Column(text.name, "category", None, text.spellings(), str(error))

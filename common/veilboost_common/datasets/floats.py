@@ -103,7 +103,7 @@ class FloatReader:
             value = value.str.replace(",", ".", literal=True)
         return {
             "value": value.cast(pl.Float64, strict=False),
-            "lossless": lossless.fill_null(True),
+            "lossless": (lossless & ~_CELL.str.contains(cells.PADDED_FRACTION)).fill_null(True),
             "ungrouped": ungrouped.fill_null(True),
             "grouped": grouped.fill_null(False),
             "missing": _CELL.is_in(self._missing).fill_null(False),

@@ -174,14 +174,15 @@ class TextColumn:
         cell = quote(self.texts[self.codes[row]])
         return InputError(f"Column {quote(self.name)}, {self.place(row)}: {cell} {complaint}")
 
-    def categories(self) -> Categories:
-        return merge_slips(recode(self.codes, map(cells.level, self.texts)), shortest=3, ratio=4)
+    def spellings(self) -> Categories:
+        return recode(self.codes, map(cells.level, self.texts))
 
 
-def merge_slips(categories: Categories, shortest: int, ratio: int) -> Categories:
-    """Gives a stray `Married` to `married`, if that is at least `ratio` times as common.
+def merge_slips(categories: Categories, shortest: int = 3, ratio: int = 4) -> Categories:
+    """Gives a stray `Married` to `married`, if that is `ratio` times as common as each other form.
 
-    Texts shorter than `shortest` may be codes whose case matters.
+    A word's spellings merge all or not at all, so that scoring can match them either by their gist
+    or exactly. Numbers, and texts shorter than `shortest`, may be codes whose spelling matters.
     """
     codes, levels = categories
     gists = list(map(cells.gist, levels))
@@ -189,14 +190,13 @@ def merge_slips(categories: Categories, shortest: int, ratio: int) -> Categories
         return categories
     counts = np.bincount(codes + 1, minlength=len(levels) + 1)[1:]
     commonest = {gists[at]: at for at in counts.argsort(stable=True)}
-    targets = [commonest[gist] for gist in gists]
-    return recode(
-        codes,
-        (
-            levels[to if len(gists[at]) >= shortest and counts[to] >= ratio * counts[at] else at]
-            for at, to in enumerate(targets)
-        ),
-    )
+    apart = {
+        gist
+        for at, gist in enumerate(gists)
+        if at != (to := commonest[gist])
+        and (len(gist) < shortest or cells.is_plain_number(gist) or counts[to] < ratio * counts[at])
+    }
+    return recode(codes, (levels[at if g in apart else commonest[g]] for at, g in enumerate(gists)))
 
 
 def recode(codes: NDArray[np.integer], texts: Iterable[str | None]) -> Categories:

@@ -74,5 +74,6 @@ class SnapshotInfo(BaseModel):
     rows_read: int = Field(description="Rows below the header: `rows` plus `rows_skipped`.")
     rows_skipped: int = Field(description="Blank rows, repeated headers and footers.")
     id: list[str]
+    missing: list[str] = Field([], description="The texts that `--missing` named.")
     label: LabelInfo | None
     columns: list[ColumnInfo] = Field(description="The features, in the source's order.")

@@ -22,11 +22,12 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from veilboost_common.data.table import Categories, Kind
+from veilboost_common.data.table import Categories, Kind, Spellings
+from veilboost_common.datasets.cells import are_dates
 from veilboost_common.datasets.collector import Collector
 from veilboost_common.datasets.columns import Column, typed_columns
 from veilboost_common.datasets.ids import normalise_id, normalise_ids
-from veilboost_common.datasets.inference import date_categories, number_categories
+from veilboost_common.datasets.inference import date_categories, merge_slips, number_categories
 from veilboost_common.datasets.labels import checked_label, number_classes
 from veilboost_common.datasets.names import Names, quote
 from veilboost_common.datasets.options import ColumnInfo, DatasetOptions, SnapshotInfo
@@ -81,12 +82,22 @@ class Snapshot:
         return np.frombuffer(stored, np.float32 if len(stored) == 4 * self.rows else np.float64)
 
     def categories(self, name: str) -> Categories:
-        if not (codes := self._part(name, _CODES)):
-            dated = self.features.get(self.resolve(name)) == "date"
-            return (date_categories if dated else number_categories)(self.numbers(name))
-        return Categories(
-            np.frombuffer(codes, np.int32), json.loads(bytes(self._part(name, _LEVELS)))
-        )
+        codes, levels, _ = self.spellings(name)
+        return merge_slips(Categories(codes, levels))
+
+    def spellings(self, name: str) -> Spellings:
+        if codes := self._part(name, _CODES):
+            levels = json.loads(bytes(self._part(name, _LEVELS)))
+            return Spellings(np.frombuffer(codes, np.int32), levels)
+        if self.holds_dates(name):
+            return Spellings(*date_categories(self.numbers(name)))
+        return Spellings(*number_categories(self.numbers(name)), from_numbers=True)
+
+    def holds_dates(self, name: str) -> bool:
+        kind = self.features.get(self.resolve(name))
+        if kind == "category" and self._part(name, _CODES):
+            return are_dates(self.spellings(name).levels)
+        return kind == "date"
 
     def ids(self) -> pl.Series:
         """The text on which rows are matched: `normalise_id` of each row's key."""
@@ -186,6 +197,7 @@ def _write(table: Collector, origin: str, draft: Path) -> None:
         rows_read=table.rows + table.skipped,
         rows_skipped=table.skipped,
         id=table.id,
+        missing=table.options.missing,
         label=label,
         columns=features,
     )

@@ -80,6 +80,23 @@ class Report(Record):
     figures: dict[str, Any]  # its main ones, for programs
 
 
+class Reason(Record):
+    feature: str
+    contribution: float
+
+
+class Score(Record):
+    status: Literal["ok", "unmatched"]
+    score: float | None = None
+    scores: dict[str, float] = {}
+    points: float | None = None
+    reasons: list[Reason] = []
+    rest: float | None = None
+    margin: float | None = None
+    margin_of: str | None = None
+    model_job: str
+
+
 class Disclosure(Record):
     time: str
     job: str

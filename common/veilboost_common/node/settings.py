@@ -90,6 +90,12 @@ class NodeSettings(BaseModel):
     stall_seconds: float = Field(
         30, ge=2, le=3600, description="A connection that is silent for this long is broken."
     )
+    score_sessions: int = Field(
+        4, ge=1, le=32, description="An initiator's online scores that run at once, for each model."
+    )
+    score_idle_seconds: float = Field(
+        600, ge=1, description="How long an initiator keeps an unused online session open."
+    )
     output_days: float = Field(
         7, gt=0, description="How long an initiator keeps the scores and ids that jobs produce."
     )

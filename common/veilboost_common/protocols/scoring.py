@@ -56,8 +56,11 @@ class OwnSplits:
 
 
 class LocalSides:
-    def __init__(self, splits: OwnSplits, table: Table) -> None:
-        self._splits, self._values = splits, splits.rules.read(table)
+    def __init__(self, splits: OwnSplits, table: Table | Array) -> None:
+        """A table, or the values that the rules have read from one."""
+        self._splits = splits
+        self._values = table if isinstance(table, np.ndarray) else splits.rules.read(table)
+        self.rows = self._values.shape[1]
 
     def start(self, rows: slice) -> None:
         self._rows = rows
@@ -95,11 +98,11 @@ class PartnerSides:
 
 
 def answer_sides(
-    channel: Channel, sender: Sender, splits: OwnSplits, table: Table, levels: int
+    channel: Channel, sender: Sender, splits: OwnSplits, table: Table | Array, levels: int
 ) -> None:
     """The participant's role, opposite `PartnerSides`. `levels` is the model's depth."""
     local = LocalSides(splits, table)
-    for rows in batches(table.rows, splits.trees, levels, multiway=splits.is_multiway):
+    for rows in batches(local.rows, splits.trees, levels, multiway=splits.is_multiway):
         local.start(rows)
         router = RouteAnswerer(channel, splits.trees, rows.stop - rows.start, levels)
         for level, places in enumerate(splits.levels):

@@ -917,6 +917,11 @@ class QueueStub:
                 request_serializer=veilboost__common_dot_wire_dot_operator__pb2.ReadRankingRequest.SerializeToString,
                 response_deserializer=veilboost__common_dot_wire_dot_operator__pb2.ReadRankingResponse.FromString,
                 _registered_method=True)
+        self.Score = channel.unary_unary(
+                '/veilboost.v1.Queue/Score',
+                request_serializer=veilboost__common_dot_wire_dot_operator__pb2.ScoreRequest.SerializeToString,
+                response_deserializer=veilboost__common_dot_wire_dot_operator__pb2.ScoreResponse.FromString,
+                _registered_method=True)
         self.PrintTree = channel.unary_unary(
                 '/veilboost.v1.Queue/PrintTree',
                 request_serializer=veilboost__common_dot_wire_dot_operator__pb2.PrintTreeRequest.SerializeToString,
@@ -955,6 +960,17 @@ class QueueServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Score(self, request, context):
+        """Scores one id at once, outside the queue. docs/scoring.md has the rules. It can also fail with:
+        PERMISSION_DENIED  a partner's policy refuses; the message names the setting
+        UNAVAILABLE        with the trailer `unreachable: partner`, a partner does not answer
+        UNAUTHENTICATED    this node and a partner do not trust each other's certificates
+        ABORTED            this node or a partner has no room for the call; try again
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def PrintTree(self, request, context):
         """One tree of a finished model, with a handle for each of the partners' splits.
         """
@@ -984,6 +1000,11 @@ def add_QueueServicer_to_server(servicer, server):
                     servicer.ReadRanking,
                     request_deserializer=veilboost__common_dot_wire_dot_operator__pb2.ReadRankingRequest.FromString,
                     response_serializer=veilboost__common_dot_wire_dot_operator__pb2.ReadRankingResponse.SerializeToString,
+            ),
+            'Score': grpc.unary_unary_rpc_method_handler(
+                    servicer.Score,
+                    request_deserializer=veilboost__common_dot_wire_dot_operator__pb2.ScoreRequest.FromString,
+                    response_serializer=veilboost__common_dot_wire_dot_operator__pb2.ScoreResponse.SerializeToString,
             ),
             'PrintTree': grpc.unary_unary_rpc_method_handler(
                     servicer.PrintTree,
@@ -1100,6 +1121,33 @@ class Queue:
             '/veilboost.v1.Queue/ReadRanking',
             veilboost__common_dot_wire_dot_operator__pb2.ReadRankingRequest.SerializeToString,
             veilboost__common_dot_wire_dot_operator__pb2.ReadRankingResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Score(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilboost.v1.Queue/Score',
+            veilboost__common_dot_wire_dot_operator__pb2.ScoreRequest.SerializeToString,
+            veilboost__common_dot_wire_dot_operator__pb2.ScoreResponse.FromString,
             options,
             channel_credentials,
             insecure,

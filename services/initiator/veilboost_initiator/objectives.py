@@ -75,7 +75,7 @@ class Softmax(Objective):
         return -log_softmax(margins, 0)[labels.astype(np.int64), np.arange(len(labels))]
 
     def scores(self, margins: Floats) -> Floats:
-        return softmax(margins, 0)
+        return _as_shares(np.exp(margins - margins.max(0)))
 
 
 class Squared(Objective):
@@ -173,8 +173,12 @@ class ClassShares(Objective):
     def scores(self, margins: Floats) -> Floats:
         if self._outputs == 1:
             return margins.clip(0, 1)
-        shares = margins.clip(_TINY, 1)
-        return shares / shares.sum(0)
+        return _as_shares(margins.clip(_TINY, 1))
+
+
+def _as_shares(weights: Floats) -> Floats:
+    """`sum` would add a lone row's classes in another order, and change its last bit."""
+    return weights / weights.cumsum(0)[-1]
 
 
 def indicators(labels: Floats, classes: int) -> Floats:

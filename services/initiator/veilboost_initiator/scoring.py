@@ -39,10 +39,16 @@ class ScoringSession:
         self._own = OwnSplits([tree.own_rules() for tree in trees])
         for channel in channels:
             channel.send(ScoringPlan(run=model.run, trees=len(trees)))
+        self._receivers = [start_receiver(channel) for channel in channels]
         self._partners: list[Sides] = [
-            PartnerSides(channel, start_receiver(channel), len(trees), model.depth)
-            for channel in channels
+            PartnerSides(channel, receiver, len(trees), model.depth)
+            for channel, receiver in zip(channels, self._receivers, strict=True)
         ]
+
+    def stock(self) -> None:
+        """Prepare OTs for later tables, while the partners are busy."""
+        for receiver in self._receivers:
+            receiver.stock()
 
     def owners(self, table: Table) -> list[Sides]:
         return [LocalSides(self._own, table), *self._partners]

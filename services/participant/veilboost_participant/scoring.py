@@ -1,5 +1,6 @@
 """A participant's side of scoring."""
 
+from veilboost_common.arrays import Array
 from veilboost_common.data.table import Table
 from veilboost_common.protocols.channel import Channel
 from veilboost_common.protocols.ot_setup import start_sender
@@ -15,7 +16,8 @@ class ScoringSession:
         plan = channel.receive(ScoringPlan)
         share.check_matches(plan.run, plan.trees)
         self._channel, self._depth = channel, share.depth
-        self._splits, self._sender = OwnSplits(share.trees[: plan.trees]), start_sender(channel)
+        self.splits, self.sender = OwnSplits(share.trees[: plan.trees]), start_sender(channel)
 
-    def serve(self, table: Table) -> None:
-        answer_sides(self._channel, self._sender, self._splits, table, self._depth)
+    def serve(self, table: Table | Array) -> None:
+        """A table, or the values that the rules of `splits` have read from one."""
+        answer_sides(self._channel, self.sender, self.splits, table, self._depth)

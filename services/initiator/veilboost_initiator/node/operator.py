@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from veilboost_common.datasets.options import DatasetOptions
-from veilboost_common.errors import InputError
+from veilboost_common.errors import InputError, PartnerUnreachable
 from veilboost_common.node.exports import export_share
-from veilboost_common.node.failures import NodeDown
+from veilboost_common.node.failures import PARTNER_TRAILER, NodeDown
 from veilboost_common.node.operator import Operator
 from veilboost_common.node.records import Partner, plain, to_fields
 from veilboost_common.node.state import Node
@@ -18,6 +18,7 @@ from veilboost_common.node.validation import validated
 from veilboost_common.wire import operator_pb2 as pb
 
 if TYPE_CHECKING:
+    from veilboost_initiator.node.online.scorer import Scorer
     from veilboost_initiator.node.queue import Queue
 
 
@@ -26,9 +27,11 @@ def output_path(node: Node, job: str) -> Path:
 
 
 class InitiatorOperator(Operator):
-    def __init__(self, node: Node, queue: "Queue | None" = None) -> None:
+    def __init__(
+        self, node: Node, queue: "Queue | None" = None, scorer: "Scorer | None" = None
+    ) -> None:
         super().__init__(node)
-        self._queue = queue
+        self._queue, self._scorer = queue, scorer
 
     def check_addition(self, options: DatasetOptions, allow: list[str]) -> None:
         if allow:
@@ -55,6 +58,15 @@ class InitiatorOperator(Operator):
 
     def ResumeJob(self, request: pb.ResumeJobRequest, context: Any) -> pb.ResumeJobResponse:
         return pb.ResumeJobResponse(job=to_fields(self._serving_queue().resume(request.id)))
+
+    def Score(self, request: pb.ScoreRequest, context: Any) -> pb.ScoreResponse:
+        if self._scorer is None:
+            raise self._not_serving()
+        try:
+            return self._scorer.score(request)
+        except PartnerUnreachable:
+            context.set_trailing_metadata([PARTNER_TRAILER])
+            raise
 
     def ReadOutput(
         self, request: pb.ReadOutputRequest, context: Any
@@ -109,6 +121,9 @@ class InitiatorOperator(Operator):
 
     def _serving_queue(self) -> "Queue":
         if self._queue is None:
-            home = self.node.home.path
-            raise NodeDown(f"the node is not serving; start it: veilboost serve --home {home}")
+            raise self._not_serving()
         return self._queue
+
+    def _not_serving(self) -> NodeDown:
+        home = self.node.home.path
+        return NodeDown(f"the node is not serving; start it: veilboost serve --home {home}")

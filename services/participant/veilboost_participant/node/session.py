@@ -9,7 +9,7 @@ from veilboost_common.arrays import Integers
 from veilboost_common.datasets.limits import MAX_COLUMNS, MAX_ROWS
 from veilboost_common.datasets.snapshot import Snapshot
 from veilboost_common.errors import PolicyRefusal, ProtocolError
-from veilboost_common.node import ledger
+from veilboost_common.node import ledger, online
 from veilboost_common.node.capacity import Capacity, planned_bytes
 from veilboost_common.node.failures import Busy, Mismatch, NotTrusted
 from veilboost_common.node.identity import Card
@@ -145,13 +145,17 @@ class Session:
             self.node.ledger.enter(account, _SUBJECTS[budget], rows=rows, amount=amount)
 
     def load(self, shelf: Shelf, job: str, body: type[Body]) -> Body:
-        """What one of this partner's jobs left. Another partner's looks as if it did not exist."""
+        """What one of this partner's jobs left."""
+        self.check_held(shelf, job)
+        return shelf.load(job, body)
+
+    def check_held(self, shelf: Shelf, job: str) -> None:
+        """Another partner's product looks as if it did not exist."""
         label = shelf.of_job(job)
         if label is None or label.owner != self.partner.name:
             raise Mismatch(
                 f"it holds no part of this {shelf.kind}; its operator may have deleted it"
             )
-        return shelf.load(job, body)
 
     def enter(self, *subjects: ledger.Subject, rows: int, pairing: int = 0) -> None:
         self.node.ledger.enter(self.holdings[pairing].account, *subjects, rows=rows)
@@ -166,6 +170,8 @@ class Session:
 
     def _current_policy(self, dataset: str) -> Policy:
         policy, operation = self._grants.policy(dataset, self.partner.name), self._opening.operation
+        if operation == online.OPERATION:
+            operation = "predict"  # one consent and one quota cover both ways of scoring
         if policy is None:
             # The same words whether or not the data set exists.
             raise PolicyRefusal(

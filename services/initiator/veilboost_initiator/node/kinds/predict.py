@@ -7,9 +7,9 @@ import polars as pl
 
 from veilboost_common.arrays import Floats, Integers
 from veilboost_common.errors import InputError
-from veilboost_common.node import ledger
+from veilboost_common.node import ledger, records
 from veilboost_common.node.aligned import aligned
-from veilboost_common.node.records import Job, to_fields
+from veilboost_common.node.records import Job, Partner, to_fields
 from veilboost_common.node.state import Node, resource
 from veilboost_common.wire.session_pb2 import ScoringTerms
 from veilboost_initiator.model import Model
@@ -17,27 +17,36 @@ from veilboost_initiator.node.evidence import check_test, keep_test, stability_o
 from veilboost_initiator.node.parameters import PredictParameters
 from veilboost_initiator.node.run import Kind, Plan, Run
 from veilboost_initiator.reasons import Explainer
+from veilboost_initiator.score_options import ScoreOptions
 from veilboost_initiator.scorecard import points
 from veilboost_initiator.scoring import ScoringSession
 
 
-def finished_model(node: Node, name: str) -> Model:
+def finished_label(node: Node, name: str) -> records.Model:
     label = node.models.get(name)
     if not label.complete:
         raise InputError(f"the model {name} is not finished; see `veilboost jobs show {label.job}`")
-    return node.models.load(label.job, Model)
+    return label
+
+
+def finished_model(node: Node, name: str) -> Model:
+    return node.models.load(finished_label(node, name).job, Model)
+
+
+def check_scoring(name: str, model: Model, partners: list[Partner], options: ScoreOptions) -> None:
+    if sorted(partner.name for partner in partners) != sorted(model.partners):
+        needed = " ".join(f"--with {partner}:DATASET" for partner in model.partners) or "no --with"
+        raise InputError(f"the model {name} takes {needed}")
+    if options.scale is not None and len(model.task.classes or ()) != 2:
+        raise InputError(f"points need a model of two classes, and {name} is not one")
 
 
 def plan(node: Node, job: Job, parameters: PredictParameters) -> Plan:
     model, snapshot = finished_model(node, parameters.model), node.datasets.open(job.dataset)
-    if {partner.name for partner in job.partners} != set(model.partners):
-        needed = " ".join(f"--with {name}:DATASET" for name in model.partners) or "no --with"
-        raise InputError(f"the model {parameters.model} takes {needed}")
+    check_scoring(parameters.model, model, job.partners, parameters.options)
     used = {rule.feature for tree in model.trees for rule in tree.own_rules().values()}
     for column in filter(None, [*sorted(used), model.options.base_margin]):
         snapshot.resolve(column)
-    if parameters.options.scale is not None and len(model.task.classes or ()) != 2:
-        raise InputError(f"points need a model of two classes, and {parameters.model} is not one")
     if parameters.test:
         check_test(node, model, job.dataset)
     return Plan(uses=[resource("model", parameters.model)])

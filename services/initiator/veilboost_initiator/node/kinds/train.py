@@ -77,6 +77,8 @@ def run(run: Run, parameters: TrainParameters) -> dict[str, Any]:
 
     def store(complete: bool) -> dict[str, Any]:
         summary = _summary(model, rows) | {"dataset": job.dataset, "id": snapshot.info.id}
+        if snapshot.info.missing:
+            summary["missing"] = snapshot.info.missing
         models.put(job.id, parameters.model, model, summary, complete=complete, growing="rounds")
         return summary
 

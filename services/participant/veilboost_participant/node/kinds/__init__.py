@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from veilboost_participant.node.kinds import align, predict, screen, train
+from veilboost_participant.node.kinds import align, predict, score, screen, train
 from veilboost_participant.node.session import Session
 
 KINDS: dict[str, Callable[[Session], dict[str, Any]]] = {
@@ -11,4 +11,5 @@ KINDS: dict[str, Callable[[Session], dict[str, Any]]] = {
     "screen": screen.run,
     "train": train.run,
     "predict": predict.run,
+    "score": score.run,
 }

@@ -1,0 +1,127 @@
+"""One open session with each of a model's partners, which serves one call at a time."""
+
+import threading
+import time
+from collections.abc import Mapping
+from functools import cached_property
+
+from veilboost_common.arrays import Array
+from veilboost_common.crypto.randomness import derive_key, fresh_key
+from veilboost_common.datasets.limits import MAX_ROWS
+from veilboost_common.errors import InputError, PolicyRefusal, ProtocolError, VeilboostError
+from veilboost_common.node import online
+from veilboost_common.node.identity import Card
+from veilboost_common.node.ledger import Account
+from veilboost_common.node.state import Node
+from veilboost_common.node.streams import PROTOCOL_VERSION, DialledChannel
+from veilboost_common.protocols import lookup
+from veilboost_common.protocols.scoring import OwnSplits
+from veilboost_common.wire.online_pb2 import Listing, OnlineTerms
+from veilboost_common.wire.session_pb2 import Opening, Pairing
+from veilboost_initiator.model import Model
+from veilboost_initiator.reasons import Explainer
+from veilboost_initiator.scoring import ScoringSession
+
+# A line keeps its job id while the node runs, so reopening it adds no record at the partner.
+_JOB_SALT = fresh_key()
+
+
+class Target:
+    """A model with a data set at each of its partners, and what all its lines share."""
+
+    def __init__(self, model: Model, datasets: Mapping[str, str]) -> None:
+        self.model, self.datasets = model, datasets
+        self.own_rules = OwnSplits([tree.own_rules() for tree in model.trees]).rules
+        # Each partner's tags, under the name that it gave them. One line fetches them for all.
+        self.listings: dict[str, tuple[bytes, Array]] = {}
+        self.fetching = threading.Lock()
+
+
+class Sessions:
+    """What lasts as long as the connections do."""
+
+    def __init__(self, scoring: ScoringSession, tags: list[Array]) -> None:
+        self.scoring, self.tags = scoring, tags
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self.scoring)
+
+
+class Line:
+    def __init__(self, node: Node, target: Target, number: int) -> None:
+        self._node, self.target = node, target
+        identity = derive_key(_JOB_SALT, target.model.run, repr(target.datasets), number)
+        self._job = identity.hex()[:16]
+        self._accounts = [
+            Account(self._job, online.OPERATION, "", "", node.settings.name, partner)
+            for partner in target.model.partners
+        ]
+        self._cards: list[Card] = []
+        self._channels: list[DialledChannel] = []
+        self._sessions: Sessions | None = None
+        self.last_used = time.monotonic()
+
+    def find(self, id: str) -> Sessions | None:
+        """None if a partner lacks the id. Otherwise the partners now wait to route its row."""
+        cards = [self._node.home.partner(name) for name in self.target.model.partners]
+        if self._sessions and cards == self._cards:
+            try:
+                return self._look_up(self._sessions, id)
+            except (InputError, PolicyRefusal):
+                raise
+            except VeilboostError:
+                pass  # since the last call, a partner has restarted or replaced its data set
+        self.close()
+        self._sessions = self._open(cards)
+        return self._look_up(self._sessions, id)
+
+    def interrupt(self, reason: VeilboostError) -> None:
+        """From any thread."""
+        for channel in self._channels:
+            channel.interrupt(reason)
+
+    def close(self) -> None:
+        channels, self._channels, self._sessions = self._channels, [], None
+        for channel in channels:
+            channel.close()
+
+    def _look_up(self, sessions: Sessions, id: str) -> Sessions | None:
+        asked = lookup.Lookup(self._channels, id)
+        sessions.scoring.stock()
+        tickets = asked.tickets(sessions.tags)
+        with self._node.store.transaction():
+            for account in self._accounts:
+                online.enter_call(self._node, account)
+        asked.conclude(tickets)
+        return None if tickets is None else sessions
+
+    def _open(self, cards: list[Card]) -> Sessions:
+        target, self._cards = self.target, cards
+        with target.fetching:
+            for card in cards:
+                self._channels.append(channel := DialledChannel(self._node.home, card))
+                opening = Opening(
+                    protocol_version=PROTOCOL_VERSION,
+                    job=self._job,
+                    operation=online.OPERATION,
+                    pairings=[Pairing(dataset=target.datasets[card.name], ids=1)],
+                )
+                channel.send(opening)
+                held = target.listings.get(card.name, (b"",))[0]
+                channel.send(OnlineTerms(model=target.model.run, listing=held))
+            tags = list(map(self._fetch_tags, self._channels, self._accounts))
+        return Sessions(ScoringSession(target.model, self._channels), tags)
+
+    def _fetch_tags(self, channel: DialledChannel, account: Account) -> Array:
+        listing, listings, partner = (
+            channel.receive(Listing),
+            self.target.listings,
+            account.participant,
+        )
+        if not (listing.name and 0 < listing.ids <= MAX_ROWS):
+            raise ProtocolError(f"{partner} announced a list of ids that cannot be")
+        online.enter_listing(self._node.ledger, account)
+        if partner not in listings or listings[partner][0] != listing.name:
+            listings[partner] = listing.name, channel.receive_array(lookup.TAGS, listing.ids)
+        return listings[partner][1]

@@ -1,0 +1,101 @@
+"""Answers an initiator's online calls, one id each, for as long as it keeps the session open."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from veilboost_common.crypto.randomness import derive_key
+from veilboost_common.errors import PartnerUnreachable
+from veilboost_common.node import metrics, online
+from veilboost_common.node.aligned import cache_of
+from veilboost_common.node.failures import Busy
+from veilboost_common.node.files import locked
+from veilboost_common.protocols import lookup
+from veilboost_common.protocols.scoring import OwnSplits
+from veilboost_common.wire.online_pb2 import Listing, OnlineTerms
+from veilboost_participant.node.session import Budget, Session
+from veilboost_participant.scoring import ScoringSession
+from veilboost_participant.share import Share
+
+# These sessions take no job's slot, so that training cannot shut them out, but each has a thread.
+_MOST_SESSIONS, _MOST_FOR_A_PARTNER = 128, 64
+_QUOTA: Budget = "max_rows_scored_per_day"
+
+_open_sessions: Counter[str] = Counter()
+_counting = threading.Lock()
+
+
+def run(session: Session) -> dict[str, Any]:
+    with _admitted(session.partner.name):
+        terms = session.channel.receive(OnlineTerms)
+        session.check_budget(_QUOTA, 1, 1)
+        share = session.load(session.node.models, terms.model, Share)
+        # The whole table is checked now: a refusal of one row would tell something of its cells.
+        OwnSplits(share.trees).rules.bind(session.snapshot)
+        directory = _directory(session)
+        _check_consent(session, terms.model)
+        online.enter_listing(session.node.ledger, session.holdings[0].account)
+        session.channel.send(Listing(name=directory.name, ids=len(directory.tags)))
+        if terms.listing != directory.name:
+            session.channel.send_array(lookup.TAGS, directory.tags)
+        session.meter.begin("score")
+        return {"calls": _answer_calls(session, share, directory), "model": terms.model}
+
+
+def _answer_calls(session: Session, share: Share, directory: lookup.Directory) -> int:
+    node, channel, account = session.node, session.channel, session.holdings[0].account
+    scoring, calls = ScoringSession(channel, share), 0
+    columns = scoring.splits.rules.bind(session.snapshot)
+    while True:
+        try:
+            blinded = lookup.await_lookup(channel)
+        except PartnerUnreachable:
+            return calls  # hanging up between calls is how the initiator ends a session
+        _check_consent(session, share.run)
+        if node.datasets.token(account.dataset) != session.snapshot.directory.name:
+            return calls
+        with node.store.transaction():
+            session.check_budget(_QUOTA, 1, 1)
+            online.enter_call(node, account)
+        calls += 1
+        row = lookup.answer_lookup(channel, directory, blinded)
+        if row is not None:
+            scoring.serve(columns.values(slice(row, row + 1)))
+        metrics.ONLINE_CALLS.labels("unmatched" if row is None else "ok").inc()
+        scoring.sender.stock()
+
+
+def _check_consent(session: Session, model: str) -> None:
+    session.step("answering online calls")
+    session.check_held(session.node.models, model)
+
+
+def _directory(session: Session) -> lookup.Directory:
+    """Made once for each snapshot and partner. Sessions that come meanwhile wait for it."""
+    snapshot, partner, key = session.snapshot, session.partner.name, derive_key("directory")
+    cache = cache_of(snapshot, f"{partner}+online")  # no partner's name has a plus
+    with locked(snapshot.directory / f"directory-{partner}.lock", wait=True):
+        if stored := cache.load(key):
+            return lookup.Directory(**stored)
+        session.meter.begin("prepare")
+        session.step("tagging ids")
+        directory = lookup.make_directory(snapshot.ids())
+        cache.save(key, vars(directory))
+        return directory
+
+
+@contextmanager
+def _admitted(partner: str) -> Iterator[None]:
+    with _counting:
+        if _open_sessions.total() >= _MOST_SESSIONS or (
+            _open_sessions[partner] >= _MOST_FOR_A_PARTNER
+        ):
+            raise Busy("it has no room for another online session")
+        _open_sessions[partner] += 1
+    try:
+        yield
+    finally:
+        with _counting:
+            _open_sessions[partner] -= 1
