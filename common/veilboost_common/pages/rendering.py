@@ -1,12 +1,12 @@
 """Fills a page's template. Every value is escaped, and a page loads and runs nothing."""
 
-from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from veilboost_common.node.records import Disclosure, now
+from veilboost_common.node.records import now
+from veilboost_common.pages.disclosures import grouped
 
 
 def render(package: str, template: str, /, **values: Any) -> str:
@@ -60,15 +60,3 @@ def moment(time: str) -> str:
 def tone(owner: int) -> str:
     """A party's colour, of which only the initiator has the first."""
     return f"tone{(owner - 1) % 5 + 1 if owner else 0}"
-
-
-def grouped(entries: Iterable[Disclosure]) -> dict[tuple[str, str], list[dict[str, Any]]]:
-    """From each sender and recipient to a line for each subject, however many jobs repeat it."""
-    directions: dict[tuple[str, str], dict[str, dict[str, Any]]] = {}
-    for entry in entries:
-        lines = directions.setdefault((entry.sender, entry.recipient), {})
-        blank = {"detail": entry.detail, "jobs": {}, "amount": 0}
-        line = lines.setdefault(entry.detail, blank)
-        line["jobs"].setdefault(entry.operation, set()).add(entry.job)
-        line["amount"] += entry.amount
-    return {direction: list(lines.values()) for direction, lines in directions.items()}

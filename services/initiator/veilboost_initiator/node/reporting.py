@@ -2,6 +2,7 @@
 
 from veilboost_common.node.records import Report
 from veilboost_common.node.state import Node
+from veilboost_common.pages.disclosures import concerning
 from veilboost_initiator.node.kinds.predict import finished_model
 from veilboost_initiator.report.evidence import evidence_of
 from veilboost_initiator.report.page import Batch, Dossier, model_page
@@ -31,7 +32,7 @@ def model_report(node: Node, name: str) -> Report:
         sample=evidence.best_sample(),
         baseline=evidence.baseline(),
         batches=batches[:_LISTED_BATCHES],
-        disclosures=[entry for entry in node.ledger.entries() if entry.job in jobs],
+        disclosures=concerning(node.ledger, jobs, model.partners, label.updated),
         selection=node.selections.load(screened.job, Selection) if screened else None,
     )
     return model_page(dossier)

@@ -4,6 +4,7 @@ from collections import Counter
 
 from veilboost_common.node.records import Report
 from veilboost_common.node.state import Node
+from veilboost_common.pages.disclosures import concerning
 from veilboost_common.pages.rendering import render
 from veilboost_participant.share import Share
 
@@ -13,7 +14,8 @@ def share_report(node: Node, name: str) -> Report:
     share, training = node.models.load(label.job, Share), node.jobs.find(label.job)
     result = training.result if training else {}
     splits = Counter(rule.feature for tree in share.trees for rule in tree.values())
-    scorings = [job for job in node.jobs.newest() if job.result.get("model") == label.job]
+    batches = (job for job in node.jobs.newest() if job.kind == "predict")
+    scorings = [job for job in batches if job.result.get("model") == label.job]
     jobs = {label.job, result.get("selection"), *(job.id for job in scorings)}
     dataset = label.summary.get("dataset")
     columns = node.datasets.get(dataset).info["columns"] if dataset in node.datasets.names() else []
@@ -30,7 +32,7 @@ def share_report(node: Node, name: str) -> Report:
         unused=[column["name"] for column in columns if column["name"] not in splits],
         scorings=scorings,
         result=result,
-        disclosures=[entry for entry in node.ledger.entries() if entry.job in jobs],
+        disclosures=concerning(node.ledger, jobs, [label.owner], label.updated),
     )
     figures = {"model": name, "trees": len(share.trees), "splits": dict(splits)}
     return Report(html=html, figures=figures)

@@ -19,19 +19,9 @@ _numbers = itertools.count()
 
 
 @pytest.fixture
-def bank(nodes):
-    return nodes[0]
-
-
-@pytest.fixture
-def telco(nodes):
-    return nodes[1]
-
-
-@pytest.fixture
 def add(bank, telco):
     def add(own, theirs, **policy):
-        name = f"data{next(_numbers)}"
+        name = f"reported{next(_numbers)}"
         bank.add_dataset(name, own, id="id", label="bad")
         telco.add_dataset(name, theirs, id="key")
         telco.set_policy(name, "bank", **policy)
@@ -187,6 +177,15 @@ def test_reasons_name_a_partner_as_its_policy_says(bank, telco, add, release, tm
     assert explained.select(plain.columns).equals(plain)
     subjects = [{entry.subject for entry in telco.audit(job=one.id)} for one in bank.jobs(limit=2)]
     assert subjects[0] == subjects[1]
+
+
+def test_online_calls_are_among_both_parties_disclosures(bank, telco, add):
+    own, theirs = tables("online")
+    data = add(own, theirs)
+    job = train(bank, data)
+    bank.score(data, theirs["key"][0], {"income": 1.0}, {"telco": data})
+    for page in bank.report(data), telco.report(job.id):
+        assert "online scoring" in text_of(page.html)
 
 
 def test_a_shifted_batch_is_flagged_and_points_need_two_classes(bank, add):
