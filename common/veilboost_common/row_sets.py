@@ -32,7 +32,10 @@ def to_flags(bitmap: Words, rows: int) -> Flags:
 
 
 def members_of(bitmap: Words) -> Integers:
-    return np.flatnonzero(to_flags(bitmap, 64 * len(bitmap)))
+    """Skips empty words, which are nearly all of a wide tree's."""
+    words = np.flatnonzero(bitmap)
+    bits = np.flatnonzero(to_flags(bitmap[words], 64 * len(words)))
+    return words[bits >> 6] << 6 | bits & 63
 
 
 def bitmap_of(members: Integers, words: int) -> Words:

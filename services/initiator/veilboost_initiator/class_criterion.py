@@ -24,7 +24,7 @@ class ClassCriterion:
         self._examples = labels.astype(np.int64), len(model.task.classes or ()), weights, noise
         self._is_drawn = weights > 0
         self._room = model.options.max_nodes - 1 if model.is_multiway else 2 << model.options.depth
-        self.met_node_limit = False
+        self.met_node_limit = self._is_full = False
         self._fractions = [0.0]
         self._gains: dict[int, float] = {}
 
@@ -46,6 +46,8 @@ class ClassCriterion:
         ]
 
     def find_splits(self, sources: Sequence[Source], level: Level) -> Found:
+        if self._is_full:  # the widest level would be searched for the last few places
+            return {}
         offered = side_by_side(lambda source: source.count(level, self._tally), sources)
         offers = Offers.joined(offered, 1)
         groups = self._within_node_limit(offers)
@@ -104,6 +106,7 @@ class ClassCriterion:
         # Equal gains fall together, since the order of the nodes differs from run to run.
         refused = gains <= gains[late].max(initial=-1)
         groups[won[refused]] = -1
+        self._is_full = bool(refused.any())
         self._room -= int(children[~refused].sum())
         unlimited = choose(learner, offers, gamma, int(offers.children.max()))
         self.met_node_limit |= bool((groups != unlimited).any())
