@@ -26,7 +26,6 @@ from veilboost_common.data.cache import Cache
 from veilboost_common.data.queries import sum_width
 from veilboost_common.protocols.lattice import LatticeAsker
 from veilboost_common.row_sets import to_flags
-from veilboost_common.split_merit import FINE, sealed_scores, to_score
 from veilboost_initiator.partner_source import PartnerSource
 
 BINS = 32
@@ -47,7 +46,7 @@ class View:
 
     def __init__(self, tables, labels, **settings):
         self.rows, self.width = len(labels), sum_width(len(labels))
-        self.vectors, self.sums, self.splits, self.oriented = [], [], [], []
+        self.vectors, self.sums, self.splits = [], [], []
         view, shares_of = self, LatticeAsker.shares
 
         def shares(asker, queries):
@@ -57,21 +56,17 @@ class View:
 
         class Watched(PartnerSource):
             def search(self, level, gradients, totals):
-                self._channel.record, self._channel.seen, view.gradients = True, [], gradients
+                self._channel.record, self._channel.seen = True, []
                 super().search(level, gradients, totals)
                 opened = [f.payload for f in self._channel.seen if f.kind == "open.shares"]
                 if opened:
                     words, held = np.frombuffer(b"".join(opened), np.uint64), view.sums[-1]
                     held += unpack(words, view.width + 1, held.size).reshape(held.shape)
 
-            def challenge(self, best):
-                self.merits = super().challenge(best)
-                return self.merits
-
             def split(self, level, won):
                 splits = super().split(level, won)
                 for place, split in zip(np.flatnonzero(won), splits, strict=True):
-                    view.note_split(level, place, split.second_side, self.merits[place])
+                    view.note_split(level, place, split.second_side)
                 return splits
 
         self.model = blank_model(labels, 1, bins=BINS, **settings)
@@ -81,14 +76,9 @@ class View:
         ):
             _, (self.share,) = train_federated(self.model, tables, labels)
 
-    def note_split(self, level, place, second_side, merit):
+    def note_split(self, level, place, second_side):
         sides = level.rows[place] & np.stack([~second_side, second_side])
         self.splits.append((level.tree, int(level.numbers[place]), to_flags(sides, self.rows)))
-        # Rounding makes a sealed score depend slightly on which side was summed: the lower one.
-        each, node = self.gradients.totals(sides), self.gradients.totals(level.rows[[place]])
-        sums = np.stack([each.hessian, each.gradient])[None]
-        scores = sealed_scores(sums, node, None, self.width, FINE)
-        self.oriented.append((scores == to_score(merit, self.width)).sum() == 1)
 
     def possible_bins(self, column):
         """(rows, bins): what the sides on each row's paths leave open."""
@@ -170,8 +160,6 @@ def measure(search, rows, trees, depth, events, gamma, seed):
             "chance": np.bincount(truth).max() / rows,
             "correlation": np.corrcoef(belief @ np.arange(BINS), truth)[0, 1],
         }
-        if search == "sealed" and splits:
-            record["lower_side_shown"] = np.mean(view.oriented)
         yield {key: round(v, 3) if isinstance(v, float) else v for key, v in record.items()}
 
 

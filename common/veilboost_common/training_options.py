@@ -64,7 +64,7 @@ class TrainOptions(BaseModel):
     colsample_bylevel: float | None = _option(
         None,
         "Share of the tree's features drawn for each level. By default 1, except that a forest "
-        "that classifies draws the square root of their number.",
+        "that classifies draws the square root of each party's number.",
         gt=0,
         le=1,
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from veilboost_common.arrays import Array, Integers, Words
+from veilboost_common.arrays import Array, Flags, Integers, Words
 from veilboost_common.data.binned import Bins
 from veilboost_common.data.binning import Column
 from veilboost_common.data.rules import Rule
@@ -96,6 +96,15 @@ class Candidates:
         if takes_missing:
             rows |= ~self.table.at_most(column, self.table.columns[column].cells - 2)
         return rows
+
+    def mirrored(self, which: Flags) -> "Candidates":
+        """With the two sides exchanged for these candidates, which must be thresholds."""
+        listed = self.listed.copy()
+        column, _, high, takes_missing = listed[which].T
+        ends = np.array([(len(c.thresholds) + 1, c.has_missing) for c in self.table.columns])
+        end, has_missing = ends[column].T
+        listed[which] = np.column_stack([column, high, end, has_missing - takes_missing])
+        return Candidates(self.table, self.layout, listed)
 
     def rule(self, index: int) -> Rule:
         """The same split, for raw values."""

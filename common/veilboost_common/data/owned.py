@@ -32,38 +32,45 @@ class OwnedFeatures:
         monotone: Mapping[str, int],
         cache: Cache,
         *,
-        shortlist: bool = False,
+        sealed: bool = False,
     ) -> None:
         for name in monotone:
             if table.features.get(name) == "category":
                 raise InputError(f"{name!r} holds categories, so it cannot be monotone")
         binned = bins_of(table, bins, binning, cache)
-        self.candidates = list_candidates(binned, bins, shortlist=shortlist)
+        self._listed = list_candidates(binned, bins, shortlist=sealed)
         names, feature = np.unique([c.feature for c in binned.columns], return_inverse=True)
-        column, _, high, _ = self.candidates.listed.T
+        column, _, high, _ = self._listed.listed.T
         self._features, self._feature = len(names), feature[column]
         directions = np.array([monotone.get(c.feature, 0) for c in binned.columns])[column]
         # Parting the missing values from all others says nothing about the order of values.
         is_ordered = high <= np.array([len(c.thresholds) for c in binned.columns])[column]
         self._direction = directions * is_ordered
+        # A sealed score rounds its two sides differently, so it could show which was the lower.
+        # Features face either way, by a draw that takes the whole table to predict.
+        facing = Stream(derive_key("facing", binned.digest)).flags(len(binned.columns))
+        mirrored = facing[column] & is_ordered & (high > 0) & sealed
+        self.candidates = self._listed.mirrored(mirrored)
+        self._left_direction = np.where(mirrored, -self._direction, self._direction)
         self.is_constrained = bool(self._direction.any())
 
     def permits(self, sampling: FeatureSampling, tree: int, level: int) -> Flags:
         """(2, candidates): whether each may win with its left side scoring lower, or higher."""
         drawn = np.arange(self._features)
-        for share, *step in (sampling.by_tree, tree), (sampling.by_level, tree, level):
+        by_level = self._features**-0.5 if sampling.square_root else sampling.by_level
+        for share, *step in (sampling.by_tree, tree), (by_level, tree, level):
             if share < 1:
                 key = derive_key("features", self.candidates.table.digest, sampling.seed, *step)
                 order = Stream(key).words(len(drawn)).argsort()
                 drawn = drawn[order[: max(1, round(share * len(drawn)))]]
         is_drawn = np.bincount(drawn, minlength=self._features)[self._feature] > 0
-        return np.stack([self._direction >= 0, self._direction <= 0]) & is_drawn
+        return np.stack([self._left_direction >= 0, self._left_direction <= 0]) & is_drawn
 
     def split(self, candidate: int, *, swapped: bool = False) -> Split:
-        rule, left = self.candidates.rule(candidate), self.candidates.left_rows(candidate)
+        rule, left = self._listed.rule(candidate), self._listed.left_rows(candidate)
         rule.swapped, direction = swapped, int(self._direction[candidate])
         return Split(rule, left, -direction) if swapped else Split(rule, ~left, direction)
 
 
 def samples_features(sampling: FeatureSampling) -> bool:
-    return min(sampling.by_tree, sampling.by_level) < 1
+    return sampling.square_root or min(sampling.by_tree, sampling.by_level) < 1

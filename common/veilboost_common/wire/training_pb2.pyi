@@ -133,19 +133,23 @@ class FeatureSampling(_message.Message):
     SEED_FIELD_NUMBER: _builtins.int
     BY_TREE_FIELD_NUMBER: _builtins.int
     BY_LEVEL_FIELD_NUMBER: _builtins.int
+    SQUARE_ROOT_FIELD_NUMBER: _builtins.int
     seed: _builtins.int
     by_tree: _builtins.float
     by_level: _builtins.float
+    square_root: _builtins.bool
+    """In place of by_level, the square root of the owner's own number of features."""
     def __init__(
         self,
         *,
         seed: _builtins.int = ...,
         by_tree: _builtins.float = ...,
         by_level: _builtins.float = ...,
+        square_root: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_level", b"by_level", "by_tree", b"by_tree", "seed", b"seed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_level", b"by_level", "by_tree", b"by_tree", "seed", b"seed", "square_root", b"square_root"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

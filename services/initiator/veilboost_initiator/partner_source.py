@@ -32,8 +32,7 @@ class PartnerSource:
     def __init__(self, channel: Channel, plan: wire.TrainingPlan, rows: int, cache: Cache) -> None:
         self._channel, self._plan, self._rows = channel, plan, rows
         channel.send(plan)
-        self.features = channel.receive(wire.FeatureCount).features
-        check_features(self.features)
+        check_features(channel.receive(wire.FeatureCount).features)
         self._party = start_party(channel, is_initiator=True)
         count = channel.receive(wire.CandidateCount)
         self._layout = Layout(count.loose, count.blocks, plan.bins - 1)

@@ -46,7 +46,6 @@ class WonSplit(NamedTuple):
 
 
 class Source(Protocol):
-    features: int
     is_constrained: bool
 
     def begin(self, sampling: FeatureSampling) -> None: ...
@@ -86,7 +85,7 @@ class LocalSource:
         validation: AlignedTable | None,
         trees: list[TreeRules],
     ) -> None:
-        self.features, self.is_constrained = len(table.features), owned.is_constrained
+        self.is_constrained = owned.is_constrained
         self._owned, self._trees, self._sums = owned, trees, LevelSums()
         self._tables = table, validation or table
         self._rules: TreeRules = {}

@@ -148,7 +148,7 @@ def _prepare(
         if model.counts_classes:
             owned: OwnedFeatures = CountedFeatures(*given, plan.multiway)
         else:
-            owned = OwnedFeatures(*given, shortlist=sealed)
+            owned = OwnedFeatures(*given, sealed=sealed)
         kind = SealedTwinSource if sealed else LocalSource
         return kind(owned, party.table, party.validation, party.trees)
 
@@ -156,11 +156,13 @@ def _prepare(
     if (model.task.outputs > 1 or model.is_multiway) and any(s.is_constrained for s in sources):
         cause = f"--learner {options.learner}" if model.is_multiway else "several classes"
         raise InputError(f"a partner has set monotone constraints, which cannot serve {cause}")
-    by_level = options.colsample_bylevel or 1.0
-    if options.colsample_bylevel is None and options.learner == "forest" and model.task.classes:
-        by_level = max(1, sum(source.features for source in sources)) ** -0.5
+    classifies = options.learner == "forest" and model.task.classes is not None
+    sampling = FeatureSampling(
+        seed=options.seed,
+        by_tree=options.colsample_bytree,
+        by_level=options.colsample_bylevel or 1.0,
+        square_root=classifies and options.colsample_bylevel is None,
+    )
     for source in sources:
-        source.begin(
-            FeatureSampling(seed=options.seed, by_tree=options.colsample_bytree, by_level=by_level)
-        )
+        source.begin(sampling)
     return sources

@@ -135,7 +135,7 @@ class _Grower:
         if plan.counts_per_node:
             self._features: OwnedFeatures = CountedFeatures(*owned, plan.multiway)
         else:
-            self._features = OwnedFeatures(*owned, shortlist=plan.split_search == "sealed")
+            self._features = OwnedFeatures(*owned, sealed=plan.split_search == "sealed")
         features = self._features
         layout, constrained = features.candidates.layout, features.is_constrained
         channel.send(
