@@ -1,6 +1,7 @@
 """Whatever bytes or field values arrive, a node answers or gives a reason, and goes on serving."""
 
 import io
+import math
 import secrets
 
 import grpc
@@ -32,7 +33,7 @@ TEXTS = st.one_of(
     st.sampled_from(["", "..", f"../{NAME}", "a\0b", "x" * 5000]),
     st.text(max_size=4),
 )
-NUMBERS = st.sampled_from([0, 1, 2, 3, 1000, 2**31 - 1]) | st.floats()
+NUMBERS = st.sampled_from([0, 1, 2, 3, 1000, 2**31 - 1, -1, 0.5, 1e300, math.inf, math.nan])
 VALUES = st.recursive(
     st.none() | st.booleans() | NUMBERS | TEXTS,
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(TEXTS, inner, max_size=2),
@@ -191,6 +192,14 @@ def test_a_product_cannot_be_named_with_path_characters(federation, operators, n
         federation[0].train(NAME, model=name)
     with pytest.raises(InputError, match="not a name"):
         federation[0].screen(NAME, selection=name)
+
+
+@pytest.mark.parametrize("number", [math.nan, math.inf])
+def test_a_setting_that_is_not_finite_is_bad_input(federation, operators, number):
+    with pytest.raises(InputError, match="finite"):
+        federation[0].submit("train", NAME, {}, {"model": "never", "options": {"gamma": number}})
+    with pytest.raises(InputError, match="finite"):
+        federation[1].set_policy(NAME, "bank", open_budget=number)
 
 
 # Last, since it may remove the data sets and the model.

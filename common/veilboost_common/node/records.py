@@ -7,6 +7,7 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from pydantic import BaseModel, ConfigDict, Field
 
+from veilboost_common.errors import InputError
 from veilboost_common.node.names import Name
 
 JobState = Literal["queued", "running", "retrying", "done", "failed", "cancelled"]
@@ -122,9 +123,12 @@ R = TypeVar("R", bound=Record)
 
 def plain(message: Message) -> dict[str, Any]:
     """A message as JSON values."""
-    fields = MessageToDict(
-        message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
-    )
+    try:
+        fields = MessageToDict(
+            message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+        )
+    except ValueError:
+        raise InputError("a setting is NaN or infinite; give a finite number") from None
     return _with_integers(fields)
 
 
