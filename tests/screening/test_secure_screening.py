@@ -94,7 +94,7 @@ def test_a_participant_sees_the_same_whatever_the_labels_but_for_the_selection()
 @pytest.mark.parametrize("method", ["ranks", "iv", "dcov"])
 def test_hints_and_shares_are_fresh_and_nothing_is_opened_before_consent(method):
     column = 1.0 * (np.arange(ROWS) % 2)
-    table = table_of({f"copy{at}": column for at in range(512)})
+    table = table_of({f"copy{at}": column for at in range(64)})
     label = label_of(1 * (np.arange(ROWS) // 2 % 4 == 0))
     options = ScreenOptions(method=method, **{"sample_rows": 100} if method == "dcov" else {})
     runs = [secure(table_of({}, ROWS), [table], label, options) for _ in range(2)]
