@@ -1,3 +1,5 @@
+import select
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 
@@ -171,6 +173,36 @@ def test_an_open_session_follows_the_operators(scored, bank, telco):
     bank.delete_model(name)
     with pytest.raises(InputError, match="no model"):
         scored.score()
+
+
+def test_calls_that_wait_on_a_silent_partner_fail_together(scored, bank, telco):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        bank.home.trust(telco.home.card.model_copy(update={"address": address}))
+        try:
+            with ThreadPoolExecutor(12) as pool:
+                calls = [pool.submit(scored.score) for _ in range(12)]
+        finally:
+            introduce(bank.home, telco.home)
+        assert all(isinstance(call.exception(), PartnerUnreachable) for call in calls)
+        attempts = 0
+        while select.select([silent], [], [], 0)[0]:
+            silent.accept()[0].close()
+            attempts += 1
+    assert 1 <= attempts < 12
+    assert scored.score().status == "ok"
+
+
+def test_a_batch_with_serials_for_dates_is_refused_at_no_cost(scored, bank, telco):
+    serials = scored.own.with_columns(pl.col("since").cast(pl.Int32) + 25569)
+    with pytest.raises(InputError, match="'since' held dates in training"):
+        bank.predict(scored.name, serials, scored.partners)
+    assert telco.policies(scored.name)[0].spent[QUOTA] == 0
+
+
+def test_a_model_without_partners_or_splits_is_scored_too(bank, data):
+    bank.train(data, model=data, trees=1, gamma=1e9)
+    assert bank.score(data, "anyone", {}).score == bank.predict(data, data)["score"][0]
 
 
 def test_scoring_goes_on_while_training_takes_every_slot(scored, bank, telco):

@@ -39,7 +39,7 @@ class _Router:
     def _missing_turns(self, level: int, nodes: Integers) -> Iterator[tuple[Integers, slice]]:
         """The OTs that these nodes need and that were not made yet, as (tree, level) pairs and
         rows, in pieces. A tree with no more of the partner's splits makes none."""
-        trees = np.unique(nodes[:, 0])
+        trees = np.bincount(nodes[:, 0]).nonzero()[0]
         tree, turn = np.nonzero(np.arange(level) >= self._turns_done[trees, None])
         self._turns_done[trees] = level
         turns = np.column_stack([trees[tree], turn])
@@ -107,7 +107,7 @@ def _add_pads(
     masks: Words,
     pads: Words,
 ) -> None:
-    """The OTs run through `turns`, each over `count` rows from `first_row`; these from `skip` on."""
+    """The OTs run through `turns`, each over `count` rows from `first_row`; these from `skip`."""
     (skip, first_row, count), last = place, inner.shape[1] - 1
     for word in range(pads.shape[1]):
         keys, hashed, done = inner.reshape(-1), outer[word >> 1].reshape(-1), 0

@@ -63,7 +63,7 @@ class InitiatorOperator(Operator):
         if self._scorer is None:
             raise self._not_serving()
         try:
-            return self._scorer.score(request)
+            return self._scorer.score(request, context.is_active)
         except PartnerUnreachable:
             context.set_trailing_metadata([PARTNER_TRAILER])
             raise

@@ -11,6 +11,7 @@ from veilboost_common.node import ledger, records
 from veilboost_common.node.aligned import aligned
 from veilboost_common.node.records import Job, Partner, to_fields
 from veilboost_common.node.state import Node, resource
+from veilboost_common.protocols.scoring import OwnSplits
 from veilboost_common.wire.session_pb2 import ScoringTerms
 from veilboost_initiator.model import Model
 from veilboost_initiator.node.evidence import check_test, keep_test, stability_of
@@ -54,6 +55,8 @@ def plan(node: Node, job: Job, parameters: PredictParameters) -> Plan:
 
 def run(run: Run, parameters: PredictParameters) -> dict[str, Any]:
     model, snapshot = finished_model(run.node, parameters.model), run.dataset()
+    # A column that cannot be read should fail before any id is matched or quota spent.
+    OwnSplits([tree.own_rules() for tree in model.trees]).rules.bind(snapshot)
     run.connect(lambda _: ScoringTerms(model=model.run))
     rows = run.align()
     run.meter.begin("score")

@@ -1,14 +1,23 @@
 """One open session with each of a model's partners, which serves one call at a time."""
 
+import math
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
 from functools import cached_property
 
 from veilboost_common.arrays import Array
 from veilboost_common.crypto.randomness import derive_key, fresh_key
 from veilboost_common.datasets.limits import MAX_ROWS
-from veilboost_common.errors import InputError, PolicyRefusal, ProtocolError, VeilboostError
+from veilboost_common.errors import (
+    InputError,
+    PartnerUnreachable,
+    PolicyRefusal,
+    ProtocolError,
+    VeilboostError,
+)
 from veilboost_common.node import online
 from veilboost_common.node.identity import Card
 from veilboost_common.node.ledger import Account
@@ -34,7 +43,21 @@ class Target:
         self.own_rules = OwnSplits([tree.own_rules() for tree in model.trees]).rules
         # Each partner's tags, under the name that it gave them. One line fetches them for all.
         self.listings: dict[str, tuple[bytes, Array]] = {}
-        self.fetching = threading.Lock()
+        self._dialling = threading.Lock()
+        self._failed_at, self._failure = -math.inf, PartnerUnreachable()
+
+    @contextmanager
+    def dialling(self, arrived: float) -> Iterator[None]:
+        """One line at a time. Calls that waited through a failed attempt share its failure, or
+        each would wait out a silent partner in its turn."""
+        with self._dialling:
+            if self._failed_at > arrived:
+                raise copy(self._failure)
+            try:
+                yield
+            except PartnerUnreachable as error:
+                self._failed_at, self._failure = time.monotonic(), copy(error)
+                raise
 
 
 class Sessions:
@@ -62,7 +85,7 @@ class Line:
         self._sessions: Sessions | None = None
         self.last_used = time.monotonic()
 
-    def find(self, id: str) -> Sessions | None:
+    def find(self, id: str, arrived: float) -> Sessions | None:
         """None if a partner lacks the id. Otherwise the partners now wait to route its row."""
         cards = [self._node.home.partner(name) for name in self.target.model.partners]
         if self._sessions and cards == self._cards:
@@ -73,7 +96,7 @@ class Line:
             except VeilboostError:
                 pass  # since the last call, a partner has restarted or replaced its data set
         self.close()
-        self._sessions = self._open(cards)
+        self._sessions = self._open(cards, arrived)
         return self._look_up(self._sessions, id)
 
     def interrupt(self, reason: VeilboostError) -> None:
@@ -96,9 +119,9 @@ class Line:
         asked.conclude(tickets)
         return None if tickets is None else sessions
 
-    def _open(self, cards: list[Card]) -> Sessions:
+    def _open(self, cards: list[Card], arrived: float) -> Sessions:
         target, self._cards = self.target, cards
-        with target.fetching:
+        with target.dialling(arrived):
             for card in cards:
                 self._channels.append(channel := DialledChannel(self._node.home, card))
                 opening = Opening(

@@ -1,6 +1,7 @@
 """Answers one `Score` call."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from google.protobuf.struct_pb2 import Struct
@@ -11,6 +12,7 @@ from veilboost_common.datasets.names import listing, quote
 from veilboost_common.datasets.rows import Cell, RowsTable
 from veilboost_common.errors import InputError
 from veilboost_common.node import metrics
+from veilboost_common.node.failures import Cancelled
 from veilboost_common.node.records import Partner, plain
 from veilboost_common.node.state import Node
 from veilboost_common.node.validation import validated
@@ -29,10 +31,11 @@ class Scorer:
     def __init__(self, node: Node) -> None:
         self._node, self._pool = node, Pool(node)
 
-    def score(self, request: ScoreRequest) -> ScoreResponse:
+    def score(self, request: ScoreRequest, wanted: Callable[[], bool]) -> ScoreResponse:
+        """`wanted` tells whether the caller is still waiting."""
         try:
             with metrics.ONLINE_SECONDS.time():
-                response = self._score(request)
+                response = self._score(request, wanted)
         except BaseException:
             metrics.ONLINE_CALLS.labels("failed").inc()
             raise
@@ -42,7 +45,8 @@ class Scorer:
     def stop(self) -> None:
         self._pool.stop()
 
-    def _score(self, request: ScoreRequest) -> ScoreResponse:
+    def _score(self, request: ScoreRequest, wanted: Callable[[], bool]) -> ScoreResponse:
+        arrived = time.monotonic()
         label = finished_label(self._node, request.model)
         options = validated(ScoreOptions, plain(request.options))
         partners = [validated(Partner, plain(one), file="--with") for one in request.partners]
@@ -56,8 +60,10 @@ class Scorer:
             check_scoring(label.name, model, partners, options)
             line.target.own_rules.bind(table)
             starting_margins(model, table)
+            if not wanted():
+                raise Cancelled("the caller left before its turn")
             try:
-                sessions = line.find(id)
+                sessions = line.find(id, arrived)
                 fields = _scored(sessions, table, options) if sessions else {"status": "unmatched"}
             except BaseException:
                 line.close()  # its protocols have stopped midway

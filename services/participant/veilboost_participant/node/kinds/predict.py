@@ -7,6 +7,7 @@ from veilboost_common.data.aligned import AlignedTable
 from veilboost_common.datasets.snapshot import Snapshot
 from veilboost_common.node.aligned import aligned
 from veilboost_common.node.state import resource
+from veilboost_common.protocols.scoring import OwnSplits
 from veilboost_common.wire.session_pb2 import ScoringTerms
 from veilboost_participant.node.session import Session
 from veilboost_participant.scoring import ScoringSession
@@ -17,8 +18,7 @@ def run(session: Session) -> dict[str, Any]:
     terms = session.channel.receive(ScoringTerms)
     session.check_budget("max_rows_scored_per_day", session.most_rows(), session.most_rows())
     share = session.load(session.node.models, terms.model, Share)
-    used = {rule.feature for tree in share.trees for rule in tree.values()}
-    check_columns(session.snapshot, sorted(used))
+    OwnSplits(share.trees).rules.bind(session.snapshot)  # refuses a column that cannot be read
     session.accept(uses=[resource("model", terms.model)])
     table = align_for_scoring(session)
     session.meter.begin("score")

@@ -55,7 +55,7 @@ def _answer_calls(session: Session, share: Share, directory: lookup.Directory) -
             return calls  # hanging up between calls is how the initiator ends a session
         _check_consent(session, share.run)
         if node.datasets.token(account.dataset) != session.snapshot.directory.name:
-            return calls
+            raise Busy("its data set has just been replaced; call again")
         with node.store.transaction():
             session.check_budget(_QUOTA, 1, 1)
             online.enter_call(node, account)
