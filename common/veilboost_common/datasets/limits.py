@@ -4,7 +4,7 @@ from veilboost_common.errors import InputError
 
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 200_000
-MAX_CELLS = 2_000_000_000
+MAX_CELLS = 2_500_000_000  # room for 20,000 rows of 100,000 features
 MAX_CELL_LENGTH = 100_000
 MAX_LINE_BYTES = 32 << 20
 MAX_TEXT_BYTES = 4 << 30
