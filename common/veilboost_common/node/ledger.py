@@ -33,7 +33,9 @@ WINNING_SCORES = Subject(
     "participant",
     "At each node, whether its best split won and, if so, its score",
 )
-OPENED_SUMS = Subject("opened_sums", "participant", "Sums of gradients, or class counts, in its bins")
+OPENED_SUMS = Subject(
+    "opened_sums", "participant", "Sums of gradients, or class counts, in its bins"
+)
 ROW_SIDES = Subject("row_sides", "participant", "The side each row takes at splits on its path")
 SCORED_ROWS = Subject("scored_rows", "participant", "The sides that each scored row takes")
 FEATURE_NAMES = Subject("feature_names", "participant", "The name of each split's feature")
@@ -47,7 +49,9 @@ BRANCHES = Subject(
 SCREENING_SUMS = Subject("screening_sums", "participant", "A few sums for each of its features")
 
 
-def training_subjects(split_search: str, releases: Collection[str], multiway: bool) -> list[Subject]:
+def training_subjects(
+    split_search: str, releases: Collection[str], multiway: bool
+) -> list[Subject]:
     """`releases` names the participant's choices. Opened sums are entered as they are spent."""
     choices = (FEATURE_NAMES, FEATURE_ALIASES, MONOTONE_SIDES)
     chosen = [subject for subject in choices if subject.name in releases]
