@@ -5,7 +5,7 @@ A session of the operation "score", which stays open for any number of online ca
 
 It is: Opening, OnlineTerms, Listing, the tags unless the initiator has them, the set-up of
 scoring, and then for each call a lookup and, if every party holds the id, the routing of its
-row. The participant sends Closing in place of an answer if its data set has been replaced.
+row. The participant ends it with ABORTED once its data set has been replaced.
 """
 
 from google.protobuf import descriptor as _descriptor
