@@ -47,7 +47,7 @@ class Trial:
         if label == "grade":
             own = own.with_columns(grade=pl.col("bad") + (pl.col("income") > 0)).drop("bad")
         bank.add_dataset(name, own, id="id", label=label)
-        telco.add_dataset(name, theirs, id="key", allow="bank")
+        telco.add_dataset(name, theirs, id="key", allow=bank.name, replace=True)
 
     def submit(self):
         parameters = {"model": self.name, "options": self._options}

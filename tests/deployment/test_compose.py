@@ -75,7 +75,7 @@ def test_the_entry_commands_leave_scores_and_a_report_for_the_hosts_user(tmp_pat
     with ExitStack() as stack:
         for name in TopologicalSorter(needs).static_order():
             for other, need in needs[name].items():
-                wait_until(partial(conditions[need["condition"]], containers[other]), 300)
+                wait_until(partial(conditions[need["condition"]], containers[other]), 300, 0.5)
             containers[name].start()
             stack.callback(containers[name].stop)
         assert containers["results"].has_succeeded()

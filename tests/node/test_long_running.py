@@ -8,7 +8,8 @@ import pytest
 
 from nodes import tables, wait_until
 
-_ROUNDS, _WARM_UP, _WINDOW = 60, 10, 10  # a round is four jobs
+# A round is four jobs. The allocator's reserves take the first rounds to fill.
+_ROUNDS, _WARM_UP, _WINDOW = 100, 40, 10
 _MOST_GROWTH = {"memory MB": 20, "threads": 3, "open files": 3}
 
 
@@ -27,7 +28,7 @@ def test_memory_threads_and_open_files_stay_flat_over_200_jobs(bank, telco, data
     partners, readings = {"telco": data}, {"bank": [], "telco": []}
     telco.set_policy(data, "bank", screening_budget=100)
     for number in range(_ROUNDS):
-        own, theirs = tables(data, seed=number)
+        own, theirs = tables(data, rows=1000 + number * 37 % 400, seed=number)
         bank.add_dataset(data, own, id="id", label="bad", replace=True)
         telco.add_dataset(data, theirs, id="key", replace=True)
         bank.align(data, partners)

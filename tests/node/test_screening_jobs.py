@@ -60,7 +60,8 @@ def test_the_partners_features_are_named_only_as_its_policy_allows(bank, telco, 
     aliases, entered = names("alias")
     assert entered == {"feature_aliases"}
     assert telco.selection(f"bank:{data}").summary["released_as"] == {"telco_marker": aliases[0]}
-    kept = bank.ranking(data).write_json() + str(bank.selection(data)) + str(bank.jobs())
+    jobs = [job for job in bank.jobs() if job.dataset == data]  # other tests release the name
+    kept = bank.ranking(data).write_json() + str(bank.selection(data)) + str(jobs)
     assert "telco_marker" not in kept
     assert names("name") == (["telco_marker", "noise"], {"feature_names"})
 
