@@ -13,7 +13,7 @@ from veilboost_common.data.binning import Column
 from veilboost_common.data.rules import Rule
 
 MAX_CANDIDATES = 1 << 19  # 5,000 features with missing values have 315,000 at 32 bins
-_WORTH_SHORTLISTING = 1500  # candidates spared in one level
+_WORTH_SHORTLISTING = 800  # candidates spared in one level
 _USUAL_NODES = 16  # blocks are laid out if a level of this many nodes would use them
 
 

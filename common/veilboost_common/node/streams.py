@@ -22,8 +22,8 @@ from veilboost_common.wire.peer_pb2 import Frame
 from veilboost_common.wire.peer_pb2_grpc import PeerStub
 
 PROTOCOL_VERSION = 1
-# Up to here, copying frames into one message is cheaper than sending each.
-_BUNDLE_BYTES = 256 << 10
+# Small frames share a message. Larger ones go alone, or the lanes of a search would fall in step.
+_BUNDLE_BYTES = 8 << 10
 
 
 class StreamChannel(Channel):

@@ -1,7 +1,7 @@
 """Arithmetic on shares, built from gates."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from veilboost_common.protocols.lanes import Lane, Steps
 
 U = np.uint64
 SCORE_BITS = 16
+_LARGEST_GROUP = 8  # a member's seven results are tested in one lookup
+_ROUND_COST = 1000  # the flights of a round take about as long as this many comparisons
 
 
 def digits(x: Words, count: int, size: int = 1) -> Words:
@@ -160,12 +162,25 @@ def tournament(lane: Lane, field: Words, bits: int, survivors: int = 1) -> Steps
     `field` is additive shares shaped (rows, entries, values); the first value is the score.
     """
     while (entries := field.shape[1]) > survivors:
-        # A group plays all its pairs at once. That halves the flights for more comparisons,
-        # which is worth it only when there are few.
-        players = len(field) * entries
-        size = 8 if players <= 200 else 4 if players <= 800 else 2
-        field = yield from play_groups(lane, field, min(size, -(-entries // survivors)), bits)
+        _, size = _cheapest_play(len(field), entries, survivors)
+        field = yield from play_groups(lane, field, size, bits)
     return field
+
+
+@lru_cache(4096)
+def _cheapest_play(rows: int, entries: int, survivors: int) -> tuple[int, int]:
+    """The least cost in comparisons, and the size of the groups to start with.
+
+    A group plays all its pairs at once, so larger ones take more comparisons and fewer rounds.
+    """
+    if entries <= survivors:
+        return 0, 0
+    options = []
+    for size in range(2, min(entries, _LARGEST_GROUP) + 1):
+        groups = -(-entries // size)
+        rest, _ = _cheapest_play(rows, groups, survivors)
+        options.append((_ROUND_COST + rows * groups * size * (size - 1) // 2 + rest, size))
+    return min(options)
 
 
 @cache

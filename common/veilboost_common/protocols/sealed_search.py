@@ -36,8 +36,8 @@ from veilboost_common.split_merit import (
 
 U = np.uint64
 _LAST_ROUND = 7  # of the participant's entries, which the initiator's best then joins
-_LANE_CANDIDATES = (300, 8192)
-_LANE_ENTRIES = (1000, 1 << 15)
+_LANE_CANDIDATES = (1000, 4096)  # the fewest that are worth a second lane, and the most in one
+_LANE_ENTRIES = (6000, 1 << 16)
 
 _SCORES = Bulk("sealed.scores", np.uint16)
 _POSITIONS = Bulk("sealed.positions", np.uint32)  # 0 for a lost node, else 1 + the share
