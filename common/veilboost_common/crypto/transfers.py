@@ -52,23 +52,29 @@ class Table:
 
 
 class LookupRequest:
+    """Send `message`, work out `pads` while the sender answers, and then `finish`."""
+
     def __init__(self, receiver: Receiver, table: Table, choices: Words) -> None:
-        self._table, self._choices = table, low(choices, table.depth).reshape(-1)
-        self.message, keys, serial = receiver.choose(self._choices, table.depth)
-        self._pads = np.empty(choices.size, U)
-        for part in spans(choices.size, 2 * _SLICE_BLOCKS // table.depth):
+        self._receiver, self._table = receiver, table
+        self._choices = low(choices, table.depth).reshape(-1)
+        self.message, self._keys, self._serial = receiver.choose(self._choices, table.depth)
+
+    def pads(self) -> Words:
+        table, pads = self._table, np.empty(len(self._choices), U)
+        for part in spans(len(pads), 2 * _SLICE_BLOCKS // table.depth):
             chosen, first = self._choices[part], part.start * table.depth
             blocks = _block_numbers(1)
             if table.blocks > 1:
                 blocks = np.repeat(chosen.view(np.int64) * table.lane >> 7, table.depth)[None]
-            terms = receiver.hash(keys[first : part.stop * table.depth], serial + first, blocks)
-            inner, outer = map(np.ravel, terms)
-            _chosen_pads(inner, outer, chosen, table.depth, table.lane, self._pads[part])
+            keys = self._keys[first : part.stop * table.depth]
+            inner, outer = map(np.ravel, self._receiver.hash(keys, self._serial + first, blocks))
+            _chosen_pads(inner, outer, chosen, table.depth, table.lane, pads[part])
+        return pads
 
-    def finish(self, reply: Words) -> Words:
+    def finish(self, pads: Words, reply: Words) -> Words:
         table = self._table
-        _decrypt(reply.view(np.uint8), table.reply_bytes, self._choices, table.lane, self._pads)
-        return low(self._pads, table.bits)
+        _decrypt(reply.view(np.uint8), table.reply_bytes, self._choices, table.lane, pads)
+        return low(pads, table.bits)
 
 
 def answer_lookups(
@@ -97,12 +103,17 @@ class ProductReceiver:
         self._receiver, self.flags = receiver, flags.reshape(-1) & U(1)
         self.message, self._keys, self._serial = receiver.choose(self.flags, 1)
 
-    def receive(self, reply: Words, count: int, width: int, bits: int, additive: bool) -> Words:
-        """Shares, (count, width), of the next products. Their flags leave `flags`."""
+    def pads(self, count: int, width: int) -> Words:
+        """For the next `count` flags, each of which multiplies `width` values."""
         pads, blocks = np.empty((count, width), U), _block_numbers((width + 1) // 2)
         for part in spans(count, max(1, 2 * _SLICE_BLOCKS // len(blocks))):
             inner, outer = self._receiver.hash(self._keys[part], self._serial + part.start, blocks)
             _product_pads(inner.reshape(-1), outer.reshape(len(blocks), -1), pads[part])
+        return pads
+
+    def finish(self, pads: Words, reply: Words, bits: int, additive: bool) -> Words:
+        """Shares of those products. Their flags leave `flags`."""
+        count = len(pads)
         chosen = unpack(reply, bits, pads.size).reshape(pads.shape) * self.flags[:count, None]
         self.flags, self._keys = self.flags[count:], self._keys[count:]
         self._serial += count

@@ -13,7 +13,8 @@ from veilboost_common.protocols.lanes import Lane, Steps
 
 U = np.uint64
 SCORE_BITS = 16
-_LARGEST_GROUP = 8  # a member's seven results are tested in one lookup
+_LOOKUP_BITS = 7  # 2^7 one-bit entries fill one hash block
+_LARGEST_GROUP = _LOOKUP_BITS + 1  # a member's results are tested in one lookup
 _ROUND_COST = 1000  # the flights of a round take about as long as this many comparisons
 
 
@@ -104,7 +105,7 @@ def _nonzero_table(bits: int) -> Table:
 def is_zero(lane: Lane, x: Words, bits: int) -> Steps[Words]:
     """An XOR-shared test of an XOR-shared word."""
     while bits > 1:
-        count = (bits + 6) // 7  # 2^7 one-bit entries fill one hash block
+        count = -(-bits // _LOOKUP_BITS)
         size = -(-bits // count)
         x = join((yield from lookup(lane, _nonzero_table(size), digits(x, count, size))))
         bits = count
@@ -135,7 +136,10 @@ def shift_steps(width: int) -> tuple[int, ...]:
     """The shifts that `normalise` tries in turn."""
     steps, span = [], width - 1
     while span:
-        steps.append((span + 1) // 2)
+        half = (span + 1) // 2
+        # A shorter step is tested in one lookup and not two, if the later steps can make it up.
+        can_shorten = (span - _LOOKUP_BITS).bit_length() < span.bit_length()
+        steps.append(min(half, _LOOKUP_BITS) if can_shorten else half)
         span -= steps[-1]
     return tuple(steps)
 

@@ -36,10 +36,12 @@ def lookups(
         requests = [LookupRequest(lane.party.receiver, table, index) for table, index in jobs]
         for request in requests:
             lane.put(request.message)
+        lane.flush_if_waiting()
+        pads = [request.pads() for request in requests]
         yield from _accept_random_ots(lane, reserved)
-        for request, (table, index) in zip(requests, jobs, strict=True):
+        for request, pad, (table, index) in zip(requests, pads, jobs, strict=True):
             reply = yield from lane.get(table.reply_words(index.size))
-            shares.append(request.finish(reply).reshape(index.shape))
+            shares.append(request.finish(pad, reply).reshape(index.shape))
     else:
         yield from _accept_random_ots(lane, reserved)
         for table, index in jobs:
@@ -81,8 +83,10 @@ def select(
     reply, offered = sender.offer(flags, rows, bits, additive)
     lane.put(pack(wrong, 1))
     lane.put(reply)
+    lane.flush_if_waiting()
+    pads = receiver.pads(*rows.shape)
     their_wrong = unpack((yield from lane.get(packed_words(count, 1))), 1, count)[:, None]
-    received = receiver.receive((yield from lane.get(len(reply))), *rows.shape, bits, additive)
+    received = receiver.finish(pads, (yield from lane.get(len(reply))), bits, additive)
     if additive:  # where a choice was wrong, the product is the value less what was shared
         shares = offered + their_wrong * (rows - U(2) * offered)
         shares += received * (U(1) - U(2) * wrong)[:, None]
@@ -104,8 +108,10 @@ def scale(lane: Lane, flags: Words, values: Words, bits: int) -> Steps[Words]:
     else:
         receiver = ProductReceiver(lane.party.receiver, flags)
         lane.put(receiver.message)
+        lane.flush_if_waiting()
+        pads = receiver.pads(count, values.size // count)
         reply = yield from lane.get(packed_words(values.size, bits))
-        shares = receiver.receive(reply, count, values.size // count, bits, True)
+        shares = receiver.finish(pads, reply, bits, True)
     return shares.reshape(values.shape)
 
 

@@ -58,6 +58,11 @@ class Lane:
             header = self.number.to_bytes(8, "little")
             self.party.channel.send_bytes(_FLIGHT.name, b"".join([header, words[piece].data]))
 
+    def flush_if_waiting(self) -> None:
+        """Before work that needs no answer: the partner can then work at the same time."""
+        if not len(self._inbox):
+            self.flush()
+
     def close(self) -> None:
         if len(self._inbox):
             raise ProtocolError("the partner's gates.flight message has the wrong size")
