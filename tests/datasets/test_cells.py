@@ -21,6 +21,12 @@ def test_no_type_is_fixed_from_the_first_rows(add, late, value):
     np.testing.assert_array_equal(numbers, [*np.arange(30_000) % 100, value])
 
 
+def test_codes_keep_their_spelling_when_words_first_appear_late(add, texts):
+    codes = ["1.1", "2"] * 20_000 + ["1.10"] * 40_000 + ["other", "none of these"] * 20_000
+    rows = "".join(f"{at:040},{code}\n" for at, code in enumerate(codes))
+    assert texts(add(f"id,x\n{rows}")) == codes
+
+
 @pytest.mark.parametrize("others", [["1"], MANY])
 def test_missing_tokens_and_infinities(add, column, others):
     gaps = ["", " ", "NA", "NULL", "NaN", "n/a", "None", "?", "-", ".", "#DIV/0!", "\\N"]

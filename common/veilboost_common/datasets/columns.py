@@ -50,6 +50,15 @@ def typed_columns(table: Collector) -> Iterator[Column]:
             yield Column(name, table.types.get(name, "number"), _numbers(name, table), None)
 
 
+def late_categories(table: Collector) -> Iterator[str]:
+    """Columns that were partly parsed as numbers, losing their spelling, and proved to be text."""
+    for name, pieces in table.pieces.items():
+        if name not in table.types and len(set(map(is_text, pieces))) == 2:
+            given = pl.concat([_as_text(piece, table).alias("") for piece in pieces])
+            if _text_column(given, name, table).likely_kind() == "category":
+                yield name
+
+
 def _numbers(name: str, table: Collector) -> NDArray[np.floating]:
     pieces = table.pieces.pop(name)
     values = _as_floats(pieces[0] if len(pieces) == 1 else _joined(pieces))

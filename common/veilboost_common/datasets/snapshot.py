@@ -25,7 +25,7 @@ from pydantic import ValidationError
 from veilboost_common.data.table import Categories, Kind, Spellings
 from veilboost_common.datasets.cells import are_dates
 from veilboost_common.datasets.collector import Collector
-from veilboost_common.datasets.columns import Column, typed_columns
+from veilboost_common.datasets.columns import Column, late_categories, typed_columns
 from veilboost_common.datasets.ids import normalise_id, normalise_ids
 from veilboost_common.datasets.inference import date_categories, merge_slips, number_categories
 from veilboost_common.datasets.labels import checked_label, number_classes
@@ -144,6 +144,10 @@ def create_snapshot(source: str, options: DatasetOptions, directory: Path) -> Sn
     table, origin = read_source(source, options)
     if not table.rows:
         raise InputError(f"{origin} has a header but no rows.")
+    if late := dict.fromkeys(late_categories(table), "category"):
+        del table  # codes such as 1.10 and 1.1 may have merged, so read them again as text
+        as_text = options.model_copy(update={"types": options.types | late})
+        table, origin = read_source(source, as_text)
     try:
         directory.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(prefix=".draft-", dir=directory.parent))
