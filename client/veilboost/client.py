@@ -389,6 +389,7 @@ def _upload(header: pb.AddDatasetRequest, frame: "Frame") -> Iterator[pb.UploadD
         yield pb.UploadDatasetRequest(header=header)
         for piece in iter(partial(file.read, PIECE_BYTES), b""):
             yield pb.UploadDatasetRequest(parquet=piece)
+        yield pb.UploadDatasetRequest(last=True)
 
     return requests()
 

@@ -177,8 +177,16 @@ def test_an_operators_broken_calls_are_refused(federation, operators):
     half = pb.UploadDatasetRequest(parquet=parquet.getvalue()[:5000])
     whole = pb.UploadDatasetRequest(parquet=parquet.getvalue())
     oversized = pb.UploadDatasetRequest(parquet=bytes(MAX_MESSAGE_BYTES + 1))
+    last = pb.UploadDatasetRequest(last=True)
     before = bank.datasets()
-    for requests in ([], [whole], [header], [header, half], [header, whole, oversized]):
+    for requests in (
+        [],
+        [whole, last],
+        [header, last],
+        [header, half, last],
+        [header, whole],
+        [header, whole, oversized, last],
+    ):
         code, details = status_of(operators[0], upload, *(r.SerializeToString() for r in requests))
         assert code in (Code.INVALID_ARGUMENT, Code.RESOURCE_EXHAUSTED), details
     truncated = [header.SerializeToString(), whole.SerializeToString(), b"\x12\x7f"]

@@ -61,6 +61,10 @@ class Operator(ABC):
                 for request in requests:
                     header.MergeFrom(request.header)
                     file.write(request.parquet)
+                    if request.last:
+                        break
+                else:
+                    raise InputError("the upload ended before a message marked as the last")
             return pb.UploadDatasetResponse(dataset=self._add(header, str(path)))
 
     def ListDatasets(

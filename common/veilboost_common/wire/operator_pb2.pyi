@@ -421,8 +421,11 @@ class UploadDatasetRequest(_message.Message):
 
     HEADER_FIELD_NUMBER: _builtins.int
     PARQUET_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
     parquet: _builtins.bytes
     """The next piece of the file, of at most 1 MiB."""
+    last: _builtins.bool
+    """Ends the file. Without it nothing is added: to a server, a broken stream can look finished."""
     @_builtins.property
     def header(self) -> Global___AddDatasetRequest:
         """In the first message only. Its source is not read."""
@@ -432,10 +435,11 @@ class UploadDatasetRequest(_message.Message):
         *,
         header: Global___AddDatasetRequest | None = ...,
         parquet: _builtins.bytes = ...,
+        last: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["header", b"header"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["header", b"header", "parquet", b"parquet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["header", b"header", "last", b"last", "parquet", b"parquet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
