@@ -88,12 +88,38 @@ def test_an_unnamed_column_with_values_is_kept(add):
 
 @pytest.mark.parametrize("word", ["−1 kg", "e\u0301te\u0301", "Туту", "✅"])
 def test_utf8_is_never_taken_for_a_code_page(add, column, word):
-    assert add(column(*[word] * 50)).info.read_as["encoding"] == "utf_8"
+    assert add(column(*[word] * 50)).info.read_as["encoding"] == "utf-8"
 
 
 @pytest.mark.parametrize(("encoding", "word"), [("cp1252", "Zürich"), ("gbk", "上海")])
 def test_the_first_accent_may_come_late(add, column, texts, small_blocks, encoding, word):
     assert texts(add(column(*["Leeds"] * 500, word).encode(encoding)))[-1] == word
+
+
+@pytest.mark.parametrize("rows", [1, 60])
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [
+        *(("cp1252", word) for word in ("Köln", "João", "Niño", "São Paulo", "Île-de-France")),
+        *(("gbk", word) for word in ("否", "未婚", "黄鑫", "VIP客户")),
+    ],
+)
+def test_one_word_shows_the_encoding(add, column, texts, encoding, word, rows):
+    assert texts(add(column(*[word] * rows).encode(encoding))) == [word] * rows
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"), [("cp1251", "Москва"), ("big5", "台北"), ("cp932", "さいたま")]
+)
+def test_another_encoding_is_not_misread(refusal, column, encoding, word):
+    assert "--encoding" in refusal(column(word).encode(encoding))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
+@pytest.mark.parametrize("shift", range(3))
+def test_a_block_may_end_inside_a_character(add, column, texts, small_blocks, encoding, shift):
+    words = ["x" * (shift + 1), *["上海市浦东新区" * 20] * 30]
+    assert texts(add(column(*words).encode(encoding))) == words
 
 
 def test_encoding_and_separator_can_be_given(add, texts):

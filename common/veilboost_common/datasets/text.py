@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -10,10 +11,10 @@ from veilboost_common.datasets import limits
 from veilboost_common.errors import InputError
 
 BLOCK_BYTES = 16 << 20
-# Left to choose among a hundred code pages, the detector mistakes these for their neighbours.
-_NARROW = ["utf_8", "gb18030", "cp1252"]
-_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_ANY_MESS = 100.0
+_ORDINARY = ("utf-8", "utf-16", "utf-32", "gb18030", "cp1252")
+# A few accents fit many code pages about as well, so an ordinary one need not be the very best.
+_NEARLY_BEST = 0.4
+_LINES_SAMPLED = 2000
 
 
 class Decoder:
@@ -56,19 +57,32 @@ def _is_wide(block: bytes) -> bool:
 
 
 def _detect(block: bytes) -> str:
-    from charset_normalizer import from_bytes
+    import chardet
 
-    if wide := _is_wide(block):
-        sample = block[: 1 << 16]
-    else:
-        sample = b"".join(islice((line for line in io.BytesIO(block) if not line.isascii()), 500))
-        sample = sample[: sample.rfind(b"\n") + 1] or sample
-    matches = from_bytes(sample, cp_isolation=_WIDE if wide else _NARROW, threshold=_ANY_MESS)
-    # Valid UTF-8 is no accident, however odd the detector finds a table's text.
-    match = next((m for m in matches if m.encoding == "utf_8"), matches.best())
-    if match is None:
-        raise InputError("The file is not text in a usual encoding. Name it with --encoding.")
-    return match.encoding
+    guesses = chardet.detect_all(
+        block if _is_wide(block) else _accented_cells(block),
+        ignore_threshold=True,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        compat_names=False,
+        no_match_encoding=None,
+    )
+    for guess in guesses:
+        name = guess["encoding"] or ""
+        nearly_best = guess["confidence"] >= _NEARLY_BEST * guesses[0]["confidence"]
+        if nearly_best and name.startswith(_ORDINARY):
+            return name
+    likeliest = f" It may be {name}." if (name := guesses[0]["encoding"] or "") else ""
+    raise InputError(
+        "The file is not clearly UTF-8, UTF-16, GBK or Windows-1252 text. "
+        f"Name its encoding with --encoding.{likeliest}"
+    )
+
+
+def _accented_cells(block: bytes) -> bytes:
+    """Each once. Numbers, English words and repeats would only mislead the detector."""
+    lines = islice((line for line in io.BytesIO(block) if not line.isascii()), _LINES_SAMPLED)
+    cells = re.split(rb'[,;"\t\r\n]', b"".join(lines))
+    return b" ".join(dict.fromkeys(cell for cell in cells if not cell.isascii()))
 
 
 def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
