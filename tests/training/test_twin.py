@@ -5,8 +5,9 @@ import pytest
 
 from federation import blank_model, score_federated, score_twin, train_federated, train_twin
 from tables import labels_for, mixed_parties, table_of
-from veilboost_common.errors import ProtocolError
+from veilboost_common.errors import InputError, ProtocolError
 from veilboost_initiator.objectives import objective_for
+from veilboost_initiator.training import plan_for
 from veilboost_participant.share import Share
 
 CASES = {
@@ -93,6 +94,25 @@ def test_continuing_a_model_equals_training_longer():
     longer = blank_model(signal, 1, first, trees=1, depth=2, bins=8)
     fit, _ = train_federated(longer, tables, signal, shares)
     assert np.array_equal(fit.margins, train_twin(whole, tables, signal)[0].margins)
+
+
+@pytest.mark.parametrize("wide", [0, 1])
+def test_a_level_too_large_to_hold_is_refused(wide):
+    rng = np.random.default_rng(0)
+    tables = [
+        table_of({f"{n}x{i}": rng.random(300) for i in range(1 + 140 * (n == wide))})
+        for n in (0, 1)
+    ]
+    labels = rng.random(300)
+    with pytest.raises(InputError, match="allow --depth 11 at most"):
+        train_federated(blank_model(labels, 1, depth=12, bins=255), tables, labels)
+
+
+def test_the_seed_is_sent_only_when_features_are_sampled():
+    labels = np.arange(50.0)
+    plans = [plan_for(blank_model(labels, 1, seed=seed, subsample=0.5)) for seed in (1, 2)]
+    assert plans[0] == plans[1]
+    assert plan_for(blank_model(labels, 1, seed=7, colsample_bytree=0.5)).sampling.seed == 7
 
 
 def test_shares_of_different_runs_are_refused():

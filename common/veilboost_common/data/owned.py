@@ -14,7 +14,7 @@ from veilboost_common.data.rules import Rule
 from veilboost_common.data.sharded import bins_of
 from veilboost_common.errors import InputError
 from veilboost_common.training_options import Binning
-from veilboost_common.wire.training_pb2 import FeatureSampling
+from veilboost_common.wire.training_pb2 import TrainingPlan
 
 
 class Split(NamedTuple):
@@ -54,12 +54,12 @@ class OwnedFeatures:
         self._left_direction = np.where(mirrored, -self._direction, self._direction)
         self.is_constrained = bool(self._direction.any())
 
-    def permits(self, sampling: FeatureSampling, tree: int, level: int) -> Flags:
+    def permits(self, plan: TrainingPlan, tree: int, level: int) -> Flags:
         """(2, candidates): whether each may win with its left side scoring lower, or higher."""
-        drawn = np.arange(self._features)
+        drawn, sampling = np.arange(self._features), plan.sampling
         by_level = self._features**-0.5 if sampling.square_root else sampling.by_level
         for share, *step in (sampling.by_tree, tree), (by_level, tree, level):
-            if share < 1:
+            if 0 < share < 1:  # zero is a plan without sampling
                 key = derive_key("features", self.candidates.table.digest, sampling.seed, *step)
                 order = Stream(key).words(len(drawn)).argsort()
                 drawn = drawn[order[: max(1, round(share * len(drawn)))]]
@@ -72,5 +72,6 @@ class OwnedFeatures:
         return Split(rule, left, -direction) if swapped else Split(rule, ~left, direction)
 
 
-def samples_features(sampling: FeatureSampling) -> bool:
-    return sampling.square_root or min(sampling.by_tree, sampling.by_level) < 1
+def is_restricted(plan: TrainingPlan, constrained: bool) -> bool:
+    """Whether an owner's search takes permits."""
+    return constrained or plan.HasField("sampling")

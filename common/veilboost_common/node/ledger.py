@@ -8,6 +8,7 @@ from typing import Literal
 from veilboost_common.node.records import Disclosure, now
 from veilboost_common.node.settings import Role
 from veilboost_common.node.store import Store
+from veilboost_common.wire.training_pb2 import TrainingPlan
 
 
 @dataclass(frozen=True)
@@ -46,17 +47,20 @@ MONOTONE_SIDES = Subject(
 BRANCHES = Subject(
     "branches", "participant", "Each split's number of branches, and which rows lack its value"
 )
+CLASS_COUNT = Subject("class_count", "initiator", "The number of classes, rounded up to even")
+FEATURE_SAMPLING = Subject(
+    "feature_sampling", "initiator", "The seed, and the shares of features that are drawn"
+)
 SCREENING_SUMS = Subject("screening_sums", "participant", "A few sums for each of its features")
 
 
-def training_subjects(
-    split_search: str, releases: Collection[str], multiway: bool
-) -> list[Subject]:
+def training_subjects(plan: TrainingPlan, releases: Collection[str]) -> list[Subject]:
     """`releases` names the participant's choices. Opened sums are entered as they are spent."""
     choices = (FEATURE_NAMES, FEATURE_ALIASES, MONOTONE_SIDES)
     chosen = [subject for subject in choices if subject.name in releases]
-    chosen += [BRANCHES] * multiway
-    scores = [WINNING_SCORES] if split_search == "sealed" else []
+    chosen += [BRANCHES] * bool(plan.multiway) + [CLASS_COUNT] * bool(plan.counts_per_node)
+    chosen += [FEATURE_SAMPLING] * plan.HasField("sampling")
+    scores = [WINNING_SCORES] if plan.split_search == "sealed" else []
     return [TRAINING_TERMS, FEATURE_COUNT, TREE_SHAPES, *scores, ROW_SIDES, *chosen]
 
 

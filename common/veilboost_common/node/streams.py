@@ -17,7 +17,7 @@ from veilboost_common.node.failures import NotTrusted, kind_of
 from veilboost_common.node.home import Home
 from veilboost_common.node.identity import Card
 from veilboost_common.node.transport import dial
-from veilboost_common.protocols.channel import IN_FLIGHT_BYTES, Channel, M
+from veilboost_common.protocols.channel import IN_FLIGHT_BYTES, Channel
 from veilboost_common.wire.peer_pb2 import Frame
 from veilboost_common.wire.peer_pb2_grpc import PeerStub
 
@@ -37,19 +37,13 @@ class StreamChannel(Channel):
         self._room = threading.Event()
         self._closed = False
         self.interruption: VeilboostError | None = None
-        # Sees each message before it is sent or used, for the ledger and the meter.
+        # Sees each message before it is sent, for the ledger.
         self.observer: Callable[[Message], None] | None = None
 
     def send(self, message: Message) -> None:
         if self.observer:
             self.observer(message)
         super().send(message)
-
-    def receive(self, expected: type[M]) -> M:
-        message = super().receive(expected)
-        if self.observer:
-            self.observer(message)
-        return message
 
     def write(self, frame: Frame) -> None:
         while self._is_full():

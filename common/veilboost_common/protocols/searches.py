@@ -7,6 +7,7 @@ from veilboost_common.errors import InputError
 from veilboost_common.protocols.open_search import OpenAnswerer, OpenAsker
 from veilboost_common.protocols.sealed_search import SealedAnswerer, SealedAsker
 from veilboost_common.training_options import MAX_PARTNER_FEATURES
+from veilboost_common.wire.training_pb2 import TrainingPlan
 
 
 class Search(NamedTuple):
@@ -15,6 +16,7 @@ class Search(NamedTuple):
 
 
 SEARCHES = {"sealed": Search(SealedAsker, SealedAnswerer), "open": Search(OpenAsker, OpenAnswerer)}
+_MAX_LEVEL_SUMS = 1 << 26  # nodes times candidates
 _ADVICE = "Run `veilboost screen` first, and train with --selection."
 
 
@@ -26,9 +28,20 @@ def check_features(features: int) -> None:
         )
 
 
-def check_candidates(layout: Layout) -> None:
+def check_depth(layout: Layout, plan: TrainingPlan) -> None:
+    """A level's sums are held at once, except class counts, which are worked in batches."""
+    deepest = (_MAX_LEVEL_SUMS // max(1, layout.count)).bit_length()
+    if plan.depth > deepest and not plan.counts_per_node:
+        raise InputError(
+            f"a party has {layout.count:,} split candidates, which allow --depth {deepest} at "
+            f"most. Or use fewer --bins or features. {_ADVICE}"
+        )
+
+
+def check_candidates(layout: Layout, plan: TrainingPlan) -> None:
     if not 0 < layout.count < MAX_CANDIDATES:
         raise InputError(
             f"a participant has {layout.count:,} split candidates, and training takes fewer than "
             f"{MAX_CANDIDATES:,}. Use fewer --bins. {_ADVICE}"
         )
+    check_depth(layout, plan)

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$veilboost_common/wire/training.proto\x12\x0cveilboost.v1\"\xcc\x01\n\x0cTrainingPlan\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x12\n\nfirst_tree\x18\x02 \x01(\r\x12\r\n\x05trees\x18\x03 \x01(\r\x12\r\n\x05\x64\x65pth\x18\x04 \x01(\r\x12\x0c\n\x04\x62ins\x18\x05 \x01(\r\x12\x0f\n\x07\x62inning\x18\x06 \x01(\t\x12\x14\n\x0csplit_search\x18\x07 \x01(\t\x12\x0e\n\x06\x63ipher\x18\x08 \x01(\t\x12\x17\n\x0f\x63ounts_per_node\x18\t \x01(\r\x12\x10\n\x08multiway\x18\n \x01(\t\x12\r\n\x05nodes\x18\x0b \x01(\r\" \n\x0c\x46\x65\x61tureCount\x12\x10\n\x08\x66\x65\x61tures\x18\x01 \x01(\r\"D\n\x0e\x43\x61ndidateCount\x12\r\n\x05loose\x18\x01 \x01(\r\x12\x0e\n\x06\x62locks\x18\x02 \x01(\r\x12\x13\n\x0b\x63onstrained\x18\x03 \x01(\x08\"W\n\x0f\x46\x65\x61tureSampling\x12\x0c\n\x04seed\x18\x01 \x01(\x04\x12\x0f\n\x07\x62y_tree\x18\x02 \x01(\x01\x12\x10\n\x08\x62y_level\x18\x03 \x01(\x01\x12\x13\n\x0bsquare_root\x18\x04 \x01(\x08\"\x9a\x01\n\x0cTrainingStep\x12$\n\x05level\x18\x01 \x01(\x0b\x32\x13.veilboost.v1.LevelH\x00\x12)\n\x08tree_end\x18\x02 \x01(\x0b\x32\x15.veilboost.v1.TreeEndH\x00\x12\x31\n\x0ctraining_end\x18\x03 \x01(\x0b\x32\x19.veilboost.v1.TrainingEndH\x00\x42\x06\n\x04step\"%\n\x05Level\x12\r\n\x05split\x18\x01 \x03(\r\x12\r\n\x05nodes\x18\x02 \x01(\r\"\x17\n\x07TreeEnd\x12\x0c\n\x04kept\x18\x01 \x03(\r\"-\n\x0bTrainingEnd\x12\r\n\x05trees\x18\x01 \x01(\r\x12\x0f\n\x07rescore\x18\x02 \x01(\x08\"\x0c\n\nShareSaved\"1\n\tWonSplits\x12\x10\n\x08\x66\x65\x61tures\x18\x01 \x03(\t\x12\x12\n\ndirections\x18\x02 \x03(\x11\")\n\x0bScoringPlan\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05trees\x18\x02 \x01(\rb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$veilboost_common/wire/training.proto\x12\x0cveilboost.v1\"\xfd\x01\n\x0cTrainingPlan\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x12\n\nfirst_tree\x18\x02 \x01(\r\x12\r\n\x05trees\x18\x03 \x01(\r\x12\r\n\x05\x64\x65pth\x18\x04 \x01(\r\x12\x0c\n\x04\x62ins\x18\x05 \x01(\r\x12\x0f\n\x07\x62inning\x18\x06 \x01(\t\x12\x14\n\x0csplit_search\x18\x07 \x01(\t\x12\x0e\n\x06\x63ipher\x18\x08 \x01(\t\x12\x17\n\x0f\x63ounts_per_node\x18\t \x01(\r\x12\x10\n\x08multiway\x18\n \x01(\t\x12\r\n\x05nodes\x18\x0b \x01(\r\x12/\n\x08sampling\x18\x0c \x01(\x0b\x32\x1d.veilboost.v1.FeatureSampling\"W\n\x0f\x46\x65\x61tureSampling\x12\x0c\n\x04seed\x18\x01 \x01(\x04\x12\x0f\n\x07\x62y_tree\x18\x02 \x01(\x01\x12\x10\n\x08\x62y_level\x18\x03 \x01(\x01\x12\x13\n\x0bsquare_root\x18\x04 \x01(\x08\" \n\x0c\x46\x65\x61tureCount\x12\x10\n\x08\x66\x65\x61tures\x18\x01 \x01(\r\"D\n\x0e\x43\x61ndidateCount\x12\r\n\x05loose\x18\x01 \x01(\r\x12\x0e\n\x06\x62locks\x18\x02 \x01(\r\x12\x13\n\x0b\x63onstrained\x18\x03 \x01(\x08\"\x9a\x01\n\x0cTrainingStep\x12$\n\x05level\x18\x01 \x01(\x0b\x32\x13.veilboost.v1.LevelH\x00\x12)\n\x08tree_end\x18\x02 \x01(\x0b\x32\x15.veilboost.v1.TreeEndH\x00\x12\x31\n\x0ctraining_end\x18\x03 \x01(\x0b\x32\x19.veilboost.v1.TrainingEndH\x00\x42\x06\n\x04step\"%\n\x05Level\x12\r\n\x05split\x18\x01 \x03(\r\x12\r\n\x05nodes\x18\x02 \x01(\r\"\x17\n\x07TreeEnd\x12\x0c\n\x04kept\x18\x01 \x03(\r\"-\n\x0bTrainingEnd\x12\r\n\x05trees\x18\x01 \x01(\r\x12\x0f\n\x07rescore\x18\x02 \x01(\x08\"\x0c\n\nShareSaved\"1\n\tWonSplits\x12\x10\n\x08\x66\x65\x61tures\x18\x01 \x03(\t\x12\x12\n\ndirections\x18\x02 \x03(\x11\")\n\x0bScoringPlan\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05trees\x18\x02 \x01(\rb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,25 +32,25 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'veilboost_common.wire.train
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_TRAININGPLAN']._serialized_start=55
-  _globals['_TRAININGPLAN']._serialized_end=259
-  _globals['_FEATURECOUNT']._serialized_start=261
-  _globals['_FEATURECOUNT']._serialized_end=293
-  _globals['_CANDIDATECOUNT']._serialized_start=295
-  _globals['_CANDIDATECOUNT']._serialized_end=363
-  _globals['_FEATURESAMPLING']._serialized_start=365
-  _globals['_FEATURESAMPLING']._serialized_end=452
-  _globals['_TRAININGSTEP']._serialized_start=455
-  _globals['_TRAININGSTEP']._serialized_end=609
-  _globals['_LEVEL']._serialized_start=611
-  _globals['_LEVEL']._serialized_end=648
-  _globals['_TREEEND']._serialized_start=650
-  _globals['_TREEEND']._serialized_end=673
-  _globals['_TRAININGEND']._serialized_start=675
-  _globals['_TRAININGEND']._serialized_end=720
-  _globals['_SHARESAVED']._serialized_start=722
-  _globals['_SHARESAVED']._serialized_end=734
-  _globals['_WONSPLITS']._serialized_start=736
-  _globals['_WONSPLITS']._serialized_end=785
-  _globals['_SCORINGPLAN']._serialized_start=787
-  _globals['_SCORINGPLAN']._serialized_end=828
+  _globals['_TRAININGPLAN']._serialized_end=308
+  _globals['_FEATURESAMPLING']._serialized_start=310
+  _globals['_FEATURESAMPLING']._serialized_end=397
+  _globals['_FEATURECOUNT']._serialized_start=399
+  _globals['_FEATURECOUNT']._serialized_end=431
+  _globals['_CANDIDATECOUNT']._serialized_start=433
+  _globals['_CANDIDATECOUNT']._serialized_end=501
+  _globals['_TRAININGSTEP']._serialized_start=504
+  _globals['_TRAININGSTEP']._serialized_end=658
+  _globals['_LEVEL']._serialized_start=660
+  _globals['_LEVEL']._serialized_end=697
+  _globals['_TREEEND']._serialized_start=699
+  _globals['_TREEEND']._serialized_end=722
+  _globals['_TRAININGEND']._serialized_start=724
+  _globals['_TRAININGEND']._serialized_end=769
+  _globals['_SHARESAVED']._serialized_start=771
+  _globals['_SHARESAVED']._serialized_end=783
+  _globals['_WONSPLITS']._serialized_start=785
+  _globals['_WONSPLITS']._serialized_end=834
+  _globals['_SCORINGPLAN']._serialized_start=836
+  _globals['_SCORINGPLAN']._serialized_end=877
 # @@protoc_insertion_point(module_scope)

@@ -35,6 +35,7 @@ class TrainingPlan(_message.Message):
     COUNTS_PER_NODE_FIELD_NUMBER: _builtins.int
     MULTIWAY_FIELD_NUMBER: _builtins.int
     NODES_FIELD_NUMBER: _builtins.int
+    SAMPLING_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """Names this model at every party. A share of another run is refused."""
     first_tree: _builtins.int
@@ -51,6 +52,10 @@ class TrainingPlan(_message.Message):
     multiway: _builtins.str
     """`id3` or `c45` if splits have many branches, and then the most nodes that the tree may have."""
     nodes: _builtins.int
+    @_builtins.property
+    def sampling(self) -> Global___FeatureSampling:
+        """Absent unless features are sampled."""
+
     def __init__(
         self,
         *,
@@ -65,14 +70,46 @@ class TrainingPlan(_message.Message):
         counts_per_node: _builtins.int = ...,
         multiway: _builtins.str = ...,
         nodes: _builtins.int = ...,
+        sampling: Global___FeatureSampling | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["sampling", b"sampling"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["binning", b"binning", "bins", b"bins", "cipher", b"cipher", "counts_per_node", b"counts_per_node", "depth", b"depth", "first_tree", b"first_tree", "multiway", b"multiway", "nodes", b"nodes", "run", b"run", "split_search", b"split_search", "trees", b"trees"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["binning", b"binning", "bins", b"bins", "cipher", b"cipher", "counts_per_node", b"counts_per_node", "depth", b"depth", "first_tree", b"first_tree", "multiway", b"multiway", "nodes", b"nodes", "run", b"run", "sampling", b"sampling", "split_search", b"split_search", "trees", b"trees"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TrainingPlan: _TypeAlias = TrainingPlan  # noqa: Y015
+
+@_typing.final
+class FeatureSampling(_message.Message):
+    """Each owner draws these shares of its own features, keyed by this seed and by its own data."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SEED_FIELD_NUMBER: _builtins.int
+    BY_TREE_FIELD_NUMBER: _builtins.int
+    BY_LEVEL_FIELD_NUMBER: _builtins.int
+    SQUARE_ROOT_FIELD_NUMBER: _builtins.int
+    seed: _builtins.int
+    by_tree: _builtins.float
+    by_level: _builtins.float
+    square_root: _builtins.bool
+    """In place of by_level, the square root of the owner's own number of features."""
+    def __init__(
+        self,
+        *,
+        seed: _builtins.int = ...,
+        by_tree: _builtins.float = ...,
+        by_level: _builtins.float = ...,
+        square_root: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_level", b"by_level", "by_tree", b"by_tree", "seed", b"seed", "square_root", b"square_root"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FeatureSampling: _TypeAlias = FeatureSampling  # noqa: Y015
 
 @_typing.final
 class FeatureCount(_message.Message):
@@ -123,37 +160,6 @@ class CandidateCount(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CandidateCount: _TypeAlias = CandidateCount  # noqa: Y015
-
-@_typing.final
-class FeatureSampling(_message.Message):
-    """Initiator: each owner draws its own features, keyed by this seed and by its own data."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    SEED_FIELD_NUMBER: _builtins.int
-    BY_TREE_FIELD_NUMBER: _builtins.int
-    BY_LEVEL_FIELD_NUMBER: _builtins.int
-    SQUARE_ROOT_FIELD_NUMBER: _builtins.int
-    seed: _builtins.int
-    by_tree: _builtins.float
-    by_level: _builtins.float
-    square_root: _builtins.bool
-    """In place of by_level, the square root of the owner's own number of features."""
-    def __init__(
-        self,
-        *,
-        seed: _builtins.int = ...,
-        by_tree: _builtins.float = ...,
-        by_level: _builtins.float = ...,
-        square_root: _builtins.bool = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_level", b"by_level", "by_tree", b"by_tree", "seed", b"seed", "square_root", b"square_root"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___FeatureSampling: _TypeAlias = FeatureSampling  # noqa: Y015
 
 @_typing.final
 class TrainingStep(_message.Message):

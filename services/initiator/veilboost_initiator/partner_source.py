@@ -6,7 +6,7 @@ from veilboost_common.arrays import Flags, Floats, Integers
 from veilboost_common.data.cache import Cache
 from veilboost_common.data.candidates import Layout
 from veilboost_common.data.counted import Groups
-from veilboost_common.data.owned import samples_features
+from veilboost_common.data.owned import is_restricted
 from veilboost_common.data.queries import Queries, sum_width
 from veilboost_common.errors import ProtocolError
 from veilboost_common.protocols.branching import ask_branches
@@ -36,19 +36,15 @@ class PartnerSource:
         self._party = start_party(channel, is_initiator=True)
         count = channel.receive(wire.CandidateCount)
         self._layout = Layout(count.loose, count.blocks, plan.bins - 1)
-        check_candidates(self._layout)
+        check_candidates(self._layout, plan)
         self.is_constrained = count.constrained
         self._groups = Groups.of_binary_splits(self._layout.count)
         if plan.multiway:
             self._groups = receive_groups(channel, self._layout.count)
         shape = ProductShape(rows, self._layout.count)
         self._product = CIPHERS[plan.cipher].asker(self._party, shape, cache)
-
-    def begin(self, sampling: wire.FeatureSampling) -> None:
-        self._channel.send(sampling)
-        restricted = self.is_constrained or samples_features(sampling)
-        self._search = SEARCHES[self._plan.split_search].asker(
-            self._party, self._layout, sum_width(self._rows), restricted
+        self._search = SEARCHES[plan.split_search].asker(
+            self._party, self._layout, sum_width(rows), is_restricted(plan, count.constrained)
         )
 
     def search(self, level: Level, gradients: Gradients, totals: Totals) -> None:

@@ -10,14 +10,14 @@ from veilboost_common.arrays import Array, Flags, Floats, Integers, Words
 from veilboost_common.data.aligned import AlignedTable
 from veilboost_common.data.counted import CountedFeatures
 from veilboost_common.data.histogram import pair_histogram
-from veilboost_common.data.owned import OwnedFeatures, samples_features
+from veilboost_common.data.owned import OwnedFeatures, is_restricted
 from veilboost_common.data.queries import Queries, sum_width
 from veilboost_common.data.rules import Rule, TreeRules
 from veilboost_common.protocols.levels import LevelSums
 from veilboost_common.protocols.scoring import LocalSides, OwnSplits, Sides
 from veilboost_common.row_sets import members_of
 from veilboost_common.split_merit import Totals, exact_best, improved, sealed_best
-from veilboost_common.wire.training_pb2 import FeatureSampling
+from veilboost_common.wire.training_pb2 import TrainingPlan
 from veilboost_initiator.count_merit import Offers
 from veilboost_initiator.gradients import Gradients
 from veilboost_initiator.portions import Discounts
@@ -47,8 +47,6 @@ class WonSplit(NamedTuple):
 
 class Source(Protocol):
     is_constrained: bool
-
-    def begin(self, sampling: FeatureSampling) -> None: ...
 
     def search(self, level: Level, gradients: Gradients, totals: Totals) -> None:
         """Runs beside the other sources' searches."""
@@ -81,17 +79,15 @@ class LocalSource:
     def __init__(
         self,
         owned: OwnedFeatures,
+        plan: TrainingPlan,
         table: AlignedTable,
         validation: AlignedTable | None,
         trees: list[TreeRules],
     ) -> None:
-        self.is_constrained = owned.is_constrained
+        self.is_constrained, self._plan = owned.is_constrained, plan
         self._owned, self._trees, self._sums = owned, trees, LevelSums()
         self._tables = table, validation or table
         self._rules: TreeRules = {}
-
-    def begin(self, sampling: FeatureSampling) -> None:
-        self._sampling = sampling
 
     def search(self, level: Level, gradients: Gradients, totals: Totals) -> None:
         rows = level.rows & gradients.drawn
@@ -103,8 +99,8 @@ class LocalSource:
         sums = self._left_sums(gradients.queries(rows[summed]))
         sums = self._sums.complete(level.split, summed, sums)
         permits = None
-        if self.is_constrained or samples_features(self._sampling):
-            permits = self._owned.permits(self._sampling, level.tree, level.depth)
+        if is_restricted(self._plan, self.is_constrained):
+            permits = self._owned.permits(self._plan, level.tree, level.depth)
         self._choose(sums, totals, permits)
 
     def _left_sums(self, queries: Queries) -> Integers:

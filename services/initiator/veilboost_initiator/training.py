@@ -11,6 +11,7 @@ from veilboost_common.data.owned import OwnedFeatures
 from veilboost_common.data.rules import TreeRules
 from veilboost_common.errors import InputError
 from veilboost_common.protocols.channel import Channel
+from veilboost_common.protocols.searches import check_depth
 from veilboost_common.training_options import MAX_ROWS, TrainOptions
 from veilboost_common.wire.training_pb2 import FeatureSampling, TrainingPlan
 from veilboost_initiator.grower import side_by_side
@@ -88,7 +89,21 @@ def plan_for(model: Model) -> TrainingPlan:
         counts_per_node=counts_per_node(len(model.task.classes or ())) * model.counts_classes,
         multiway=options.learner * model.is_multiway,
         nodes=options.max_nodes * model.is_multiway,
+        sampling=_sampling(model),
     )
+
+
+def _sampling(model: Model) -> FeatureSampling | None:
+    options = model.options
+    classifies = options.learner == "forest" and model.task.classes is not None
+    sampling = FeatureSampling(
+        seed=options.seed,
+        by_tree=options.colsample_bytree,
+        by_level=options.colsample_bylevel or 1.0,
+        square_root=classifies and options.colsample_bylevel is None,
+    )
+    least = min(sampling.by_tree, sampling.by_level)
+    return sampling if sampling.square_root or least < 1 else None
 
 
 def train(
@@ -149,20 +164,12 @@ def _prepare(
             owned: OwnedFeatures = CountedFeatures(*given, plan.multiway)
         else:
             owned = OwnedFeatures(*given, sealed=sealed)
+        check_depth(owned.candidates.layout, plan)
         kind = SealedTwinSource if sealed else LocalSource
-        return kind(owned, party.table, party.validation, party.trees)
+        return kind(owned, plan, party.table, party.validation, party.trees)
 
     sources = side_by_side(open_source, [own, *partners])
     if (model.task.outputs > 1 or model.is_multiway) and any(s.is_constrained for s in sources):
         cause = f"--learner {options.learner}" if model.is_multiway else "several classes"
         raise InputError(f"a partner has set monotone constraints, which cannot serve {cause}")
-    classifies = options.learner == "forest" and model.task.classes is not None
-    sampling = FeatureSampling(
-        seed=options.seed,
-        by_tree=options.colsample_bytree,
-        by_level=options.colsample_bylevel or 1.0,
-        square_root=classifies and options.colsample_bylevel is None,
-    )
-    for source in sources:
-        source.begin(sampling)
     return sources

@@ -11,7 +11,7 @@ from veilboost_common.crypto.randomness import Stream
 from veilboost_common.data.aligned import AlignedTable
 from veilboost_common.data.cache import Cache
 from veilboost_common.data.counted import CountedFeatures
-from veilboost_common.data.owned import OwnedFeatures, samples_features
+from veilboost_common.data.owned import OwnedFeatures, is_restricted
 from veilboost_common.data.queries import sum_width
 from veilboost_common.data.rules import TreeRules
 from veilboost_common.errors import ProtocolError
@@ -60,6 +60,7 @@ def serve_training(
     cache: Cache,
     save: Callable[[Share], None],
     validation: AlignedTable | None = None,
+    on_prepared: Callable[[], None] = lambda: None,
 ) -> Share:
     """Grow `share`, which holds the trees of an earlier attempt or model, if any.
 
@@ -79,6 +80,7 @@ def serve_training(
     channel.send(wire.FeatureCount(features=len(table.features)))
     check_features(len(table.features))
     grower = _Grower(channel, table, plan, grant, cache)
+    on_prepared()
 
     def catch_up() -> None:
         for scored in filter(None, (table, validation)):
@@ -105,6 +107,7 @@ def serve_training(
 
 
 def _check_plan(plan: wire.TrainingPlan) -> None:
+    shares = plan.sampling.by_tree, plan.sampling.by_level
     if not (
         plan.first_tree <= plan.trees <= MAX_TREES * MAX_CLASSES
         and 1 <= plan.depth <= MAX_DEPTH
@@ -116,6 +119,7 @@ def _check_plan(plan: wire.TrainingPlan) -> None:
         and (plan.split_search == "open" or not plan.counts_per_node)
         and plan.multiway in ("", *MULTIWAY_LEARNERS * bool(plan.counts_per_node))
         and plan.nodes <= MAX_NODES
+        and (not plan.HasField("sampling") or all(0 < share <= 1 for share in shares))
     ):
         raise ProtocolError("the partner's training plan is outside the limits")
 
@@ -141,15 +145,12 @@ class _Grower:
         channel.send(
             wire.CandidateCount(loose=layout.loose, blocks=layout.blocks, constrained=constrained)
         )
-        check_candidates(layout)
+        check_candidates(layout, plan)
         if plan.multiway:
             send_groups(channel, cast(CountedFeatures, features).groups)
         self._product = CIPHERS[plan.cipher].answerer(self._party, features.candidates, cache)
-        self._sampling = sampling = channel.receive(wire.FeatureSampling)
-        if not (0 < sampling.by_tree <= 1 and 0 < sampling.by_level <= 1):
-            raise ProtocolError("the partner's feature sampling is outside the limits")
         self._search = SEARCHES[plan.split_search].answerer(
-            self._party, layout, sum_width(table.rows), constrained or samples_features(sampling)
+            self._party, layout, sum_width(table.rows), is_restricted(plan, constrained)
         )
 
     def score(self, trees: list[TreeRules], table: AlignedTable) -> None:
@@ -188,7 +189,7 @@ class _Grower:
         if self._plan.counts_per_node:
             return self._open_counts(asked.nodes)
         split = np.array(asked.split, np.int64)
-        permits = self._features.permits(self._sampling, tree, level)
+        permits = self._features.permits(self._plan, tree, level)
         return self._search.search(split, self._product.shares(max(1, len(split))), permits)
 
     def _open_counts(self, nodes: int) -> Integers:

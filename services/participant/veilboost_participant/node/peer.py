@@ -78,7 +78,6 @@ class Peer:
                 outcome.set_exception(_for_partner(explained(error)))
             finally:
                 channel.close_outbox()
-                channel.observer = None  # a cycle, which would keep the job's data open
 
         threading.Thread(target=work, name="session", daemon=True).start()
         yield from channel.outgoing()
@@ -114,8 +113,8 @@ class Peer:
         finally:
             metrics.JOBS_ENDED.labels(opening.operation, outcome["state"]).inc()
             with self._lock:
-                self._jobs.update(opening.job, **outcome)
                 self._capacity.release(opening.job)
+                self._jobs.update(opening.job, **outcome)
                 del self._channels[opening.job]
                 self._lock.notify_all()
         channel.send(Closing())

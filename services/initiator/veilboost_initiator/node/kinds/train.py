@@ -70,8 +70,7 @@ def run(run: Run, parameters: TrainParameters) -> dict[str, Any]:
             scored = validation.table.rows
             run.enter(link, ledger.SCORED_ROWS, rows=scored, amount=scored, own=held)
     for link in run.links:
-        choices = model.options.split_search, link.releases, model.is_multiway
-        run.enter(link, *ledger.training_subjects(*choices), rows=rows)
+        run.enter(link, *ledger.training_subjects(plan_for(model), link.releases), rows=rows)
         if model.options.split_search == "open":
             link.channel.observer = partial(_enter_opened_sums, run, link, rows, plan_for(model))
 

@@ -3,8 +3,6 @@
 from collections import Counter
 from typing import Any
 
-from google.protobuf.message import Message
-
 from veilboost_common.data.aligned import AlignedTable
 from veilboost_common.errors import ProtocolError
 from veilboost_common.node import ledger, metrics
@@ -13,7 +11,7 @@ from veilboost_common.node.state import resource
 from veilboost_common.protocols.counting import most_sums_opened
 from veilboost_common.training_options import MAX_DEPTH
 from veilboost_common.wire.session_pb2 import TrainingTerms
-from veilboost_common.wire.training_pb2 import FeatureSampling, TrainingPlan
+from veilboost_common.wire.training_pb2 import TrainingPlan
 from veilboost_participant.node.kinds.predict import align_for_scoring, check_columns
 from veilboost_participant.node.kinds.screen import selected_features
 from veilboost_participant.node.release import Release
@@ -46,10 +44,11 @@ def run(session: Session) -> dict[str, Any]:
 
     session.meter.begin("prepare")
     session.step("preparing")
-    session.channel.observer = training.observe
     grant = Grant(training.begin, training.before_opening, training.release, training.monotone)
     cache = cache_of(session.snapshot, session.partner.name)
-    share = serve_training(session.channel, table, share, grant, cache, training.save, validation)
+    share = serve_training(
+        session.channel, table, share, grant, cache, training.save, validation, training.on_prepared
+    )
     training.store(share, complete=True)
     return {"rows": table.rows, "trees": len(share.trees), "selection": terms.selection}
 
@@ -101,12 +100,10 @@ class _Training:
     def begin(self, plan: TrainingPlan) -> None:
         self.check(plan, self.rows)
         self._planned, self._saved = plan.trees, plan.first_tree
-        subjects = ledger.training_subjects(plan.split_search, self.releases, bool(plan.multiway))
-        self._session.enter(*subjects, rows=self.rows)
+        self._session.enter(*ledger.training_subjects(plan, self.releases), rows=self.rows)
 
-    def observe(self, message: Message) -> None:
-        if isinstance(message, FeatureSampling):  # the last message of preparing
-            self._session.meter.begin("trees")
+    def on_prepared(self) -> None:
+        self._session.meter.begin("trees")
 
     def before_opening(self, sums: int) -> None:
         self._check_open()
