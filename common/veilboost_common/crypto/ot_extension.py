@@ -5,7 +5,8 @@ expand their seeds in bulk with no message; choosing then costs 32 bits an OT. T
 only in memory and only moves forward, since using an OT twice would reveal its choice.
 """
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -20,21 +21,27 @@ GROUP_BITS = 4  # bit b of group g is bit 32 b + g of a key
 LEAVES = 1 << GROUP_BITS
 # OTs expanded at once. It starts small for short sessions and grows to amortise the calls.
 _FIRST_BATCH, _LARGEST_BATCH = 1 << 13, 1 << 17
+_SPARE_BATCHES, _STEP_GROUPS = 4, 4
 
 
 class _Extension:
     def __init__(self, seeds: Sequence[Sequence[bytes | None]], hash_key: bytes, columns: int):
-        self._streams = [[Stream(seed) if seed else None for seed in group] for group in seeds]
+        streams = [[Stream(seed) if seed else None for seed in group] for group in seeds]
         self._permute = Permutation(hash_key)
         self._pool = np.empty((0, columns), U)
-        self._spare: Words | None = None
-        self._batch = _FIRST_BATCH
+        self._spares: deque[Words] = deque()
+        self._steps = _expand(streams, columns, self._spares)
         self.used = 0
 
     def stock(self) -> None:
-        """Expand the next batch now, while there is nothing else to do."""
-        if self._spare is None:
-            self._spare = self._expand()
+        """Expand the next batch, unless one is ready."""
+        while not self._spares:
+            next(self._steps)
+
+    def stock_a_little(self) -> None:
+        """Work ahead of need, for less time than a flight takes."""
+        if len(self._spares) < _SPARE_BATCHES:
+            next(self._steps)
 
     def _take(self, count: int) -> tuple[Words, int]:
         """The next rows of the pool, and the serial number of the first."""
@@ -42,26 +49,12 @@ class _Extension:
         self.used += count
         while count:
             if not len(self._pool):
-                self._pool = self._expand() if self._spare is None else self._spare
-                self._spare = None
+                self.stock()
+                self._pool = self._spares.popleft()
             parts.append(self._pool[:count])
             self._pool = self._pool[count:]
             count -= len(parts[-1])
         return parts[1] if len(parts) == 2 else np.concatenate(parts), first
-
-    def _expand(self) -> Words:
-        # An odd number of cache lines in a row keeps the rows from evicting each other.
-        words = self._batch // 64 + 8
-        self._batch = min(2 * self._batch, _LARGEST_BATCH)
-        leaves = np.zeros((LEAVES, words), U)
-        views = [leaf.data.cast("B") for leaf in leaves]
-        planes = np.empty((2 * self._pool.shape[1], GROUPS, words), U)
-        for group, streams in enumerate(self._streams):
-            for stream, view in zip(streams, views, strict=True):
-                if stream:
-                    stream.fill(view)
-            _fold(leaves, planes, group)
-        return transpose(planes.reshape(-1, words))
 
     def hash(self, keys: Words, serial: int, blocks: Array) -> tuple[Words, Words]:
         """pi(pi(x) ^ tweak) ^ pi(x) (Guo, Katz, Wang and Yu, S&P 2020), left as its two terms.
@@ -103,6 +96,28 @@ class Sender(_Extension):
         keys = np.empty((len(pool), 2, 2), U)
         _correct(pool.reshape(-1), request, self._delta[0], self._delta[1], keys.reshape(-1))
         return keys, serial
+
+
+def _expand(
+    streams: Sequence[Sequence[Stream | None]], columns: int, batches: deque[Words]
+) -> Iterator[None]:
+    """Adds to `batches` without end, in short steps."""
+    size = _FIRST_BATCH
+    while True:
+        # An odd number of cache lines in a row keeps the rows from evicting each other.
+        words, size = size // 64 + 8, min(2 * size, _LARGEST_BATCH)
+        leaves = np.zeros((LEAVES, words), U)
+        views = [leaf.data.cast("B") for leaf in leaves]
+        planes = np.empty((2 * columns, GROUPS, words), U)
+        for group, some in enumerate(streams):
+            for stream, view in zip(some, views, strict=True):
+                if stream:
+                    stream.fill(view)
+            _fold(leaves, planes, group)
+            if group % _STEP_GROUPS == _STEP_GROUPS - 1:
+                yield
+        batches.append(transpose(planes.reshape(-1, words)))
+        yield
 
 
 def request_words(ots: int) -> int:

@@ -81,8 +81,8 @@ def run_lanes(
             if ready:
                 number = ready.pop(0)
             else:
-                party.receiver.stock()
-                party.sender.stock()
+                party.receiver.stock_a_little()
+                party.sender.stock_a_little()
                 payload = party.channel.receive_bytes(_FLIGHT.name)
                 number = int.from_bytes(payload[:8], "little")
                 if number not in running or len(payload) % 8 or len(payload) <= 8:
