@@ -5,6 +5,7 @@ import numpy as np
 from veilboost_common.arrays import Floats
 from veilboost_initiator.model import Task
 from veilboost_initiator.objectives import Objective
+from veilboost_initiator.report.statistics import Ranking
 
 
 def evaluate(
@@ -19,9 +20,6 @@ def evaluate(
         }
     metrics["rmse"] = float(np.average((scores[0] - labels) ** 2, weights=weights) ** 0.5)
     if task.classes and 0 < np.average(labels, weights=weights) < 1:
-        from sklearn.metrics import auc, roc_curve  # slow to import, and only validation needs it
-
-        false_alarms, hits, _ = roc_curve(labels, scores[0], sample_weight=weights)
-        metrics["auc"] = float(auc(false_alarms, hits))
-        metrics["ks"] = float(np.abs(hits - false_alarms).max())
+        ranking = Ranking(scores[0], labels == 1, weights)
+        metrics |= {"auc": ranking.auc.value, "ks": ranking.ks.value}
     return metrics
