@@ -10,6 +10,7 @@ from veilboost_common.training_options import TrainOptions
 from veilboost_initiator.model import Task
 
 _TINY = 1e-16
+_LEAST_MEAN_HESSIAN = 0.1
 
 
 class Objective(ABC):
@@ -106,7 +107,11 @@ class Huber(Objective):
         root = self._root(margins, labels)
         # Far from the fit the true hessian vanishes and Newton's step overshoots without bound.
         # This floor keeps the step within four times the residual.
-        return (margins - labels) / root, np.maximum(root**-3, 0.25 / root)
+        hessians = np.maximum(root**-3, 0.25 / root)
+        # With labels in units far above the slope, such as money, all the hessians together would
+        # weigh less than --min-child-weight and --reg-lambda, and no tree would learn anything.
+        scale = max(1, _LEAST_MEAN_HESSIAN / hessians.mean())
+        return scale * (margins - labels) / root, scale * hessians
 
     def losses(self, margins: Floats, labels: Floats) -> Floats:
         return self._options.huber_slope**2 * (self._root(margins[0], labels) - 1)
