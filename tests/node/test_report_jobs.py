@@ -66,6 +66,9 @@ def test_a_test_compares_the_model_with_one_trained_alone(bank, telco, add, tmp_
     for part in ("telco_marker", "not released", "2,000 rows in 2 batches", "From telco to bank"):
         assert part in text_of(share.html)
 
+    fitted = bank.predict(data, data, {"telco": data}).with_columns(own["bad"]).drop_nulls()
+    assert f"better {roc_auc_score(fitted['bad'], fitted['score']):.3f} KS" in text
+
     assert (kept := bank.home.path / "evidence" / job.id).is_dir()
     bank.delete_model(data)
     assert not kept.exists()

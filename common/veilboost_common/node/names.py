@@ -1,6 +1,7 @@
 """Names of nodes, data sets and models. They become file names, so they are checked."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -31,3 +32,9 @@ def _validate(text: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_validate)]
+
+
+def in_words(names: Iterable[str]) -> str:
+    """As in a sentence: "a, b and c"."""
+    *others, last = [*names] or [""]
+    return f"{', '.join(others)} and {last}" if others else last

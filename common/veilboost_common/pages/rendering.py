@@ -5,6 +5,7 @@ from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
+from veilboost_common.node.names import in_words
 from veilboost_common.node.records import now
 from veilboost_common.pages.disclosures import grouped
 
@@ -18,7 +19,7 @@ def render(package: str, template: str, /, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (figure, count, percent, size, duration, moment, tone, grouped)
+    filters = (figure, count, percent, size, duration, moment, tone, grouped, in_words)
     environment.filters.update({function.__name__: function for function in filters})
     return environment.get_template(template).render(
         **values, written=now(), version=version("veilboost")

@@ -31,6 +31,7 @@ def model_report(node: Node, name: str) -> Report:
         result=training.result if training else {},
         sample=evidence.best_sample(),
         baseline=evidence.baseline(),
+        training=evidence.load("training"),
         batches=batches[:_LISTED_BATCHES],
         disclosures=concerning(node.ledger, jobs, model.partners, label.updated),
         selection=node.selections.load(screened.job, Selection) if screened else None,

@@ -41,6 +41,7 @@ class Dossier:
     result: dict[str, Any]  # the training job's
     sample: Sample | None
     baseline: Model | None = None
+    training: Sample | None = None
     batches: Sequence[Batch] = ()  # the newest first
     disclosures: Sequence[Disclosure] = ()
     selection: Selection | None = None
@@ -55,6 +56,7 @@ def model_page(dossier: Dossier) -> Report:
     by_party, by_feature = importances(model, parties)
     held_out = bool(sample and sample.held_out.any())
     compared = bool(performance) and len(contenders) > 1
+    fitted = _on_training_rows(model, dossier.training) if held_out else None
     html = render(
         "veilboost_initiator.report",
         "model.html",
@@ -63,6 +65,7 @@ def model_page(dossier: Dossier) -> Report:
         held_out=held_out,
         compared=compared,
         performance=performance,
+        fitted=fitted,
         smallest_class=_smallest_class(model, sample) if sample else None,
         parties=parties,
         by_party=by_party,
@@ -103,6 +106,13 @@ def _assess(model: Model, sample: Sample, contenders: list[Contender]) -> Perfor
     if classes and len(classes) > 2:
         return multiclass.assess(*given, classes)
     return binary.assess(*given) if classes else regression.assess(*given)
+
+
+def _on_training_rows(model: Model, training: Sample | None) -> Performance | None:
+    if training is None:
+        return None
+    sample = training.where(~training.held_out)
+    return _assess(model, sample, _contenders(model, sample, ""))
 
 
 def _smallest_class(model: Model, sample: Sample) -> int:

@@ -112,6 +112,7 @@ class Band:
     lowest: float
     highest: float
     rows: int
+    total: float  # of their labels, unweighted
     share: float  # of the weight
     predicted: float
     observed: float
@@ -132,9 +133,8 @@ def deciles(scores: Floats, labels: Floats, weights: Floats, *, binary: bool) ->
         else:
             interval = Estimate(observed.value, observed.influence).interval
         share, predicted = weight.sum() / weights.sum(), float(np.average(some, weights=weight))
-        bands.append(
-            Band(some.min(), some.max(), len(rows), share, predicted, observed.value, interval)
-        )
+        extent = some.min(), some.max(), len(rows), labels[rows].sum()
+        bands.append(Band(*extent, share, predicted, observed.value, interval))
     return bands
 
 
