@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 from google.protobuf.struct_pb2 import Struct
 
 from veilboost.connection import Connection
+from veilboost.spellings import ABSENT, respelt
 from veilboost_common.datasets.options import DatasetOptions
 from veilboost_common.errors import InputError, VeilboostError
 from veilboost_common.node.failures import NodeDown, from_exit_status
@@ -149,10 +150,10 @@ class Client:
         **options: Any,
     ) -> Job:
         """Train to the end, and return the job with its `result`. `options` are those of
-        `veilboost train`, such as trees=50."""
+        `veilboost train`, such as trees=50, under its names or XGBoost's."""
         parameters = {
             "model": model,
-            "options": to_fields(validated(TrainOptions, options)),
+            "options": to_fields(_train_options(options)),
             "selection": selection,
             "validation": validation,
             "validation_with": dict(validation_with or {}),
@@ -353,6 +354,17 @@ class Client:
 
         pieces = self._connection.stream(method, request)
         return pl.read_parquet(b"".join(piece.parquet for piece in pieces))
+
+
+def _train_options(given: Mapping[str, Any]) -> TrainOptions:
+    options: dict[str, Any] = {}
+    for name, value in given.items():
+        if name in ABSENT:
+            raise InputError(f"training has no option {name}. {ABSENT[name]}")
+        if respelt(name) in options:
+            raise InputError(f"{respelt(name)} is given twice, under two names")
+        options[respelt(name)] = respelt(str(value)) if name == "objective" and value else value
+    return validated(TrainOptions, options)
 
 
 def _struct(values: Mapping[str, Any]) -> Struct:

@@ -4,7 +4,6 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
 
 from veilboost_common.errors import VeilboostError
 from veilboost_common.node.home import Home
@@ -13,9 +12,19 @@ _STOP_SECONDS = 10
 
 
 def free_addresses(count: int) -> list[str]:
-    with ExitStack() as stack:
-        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [f"127.0.0.1:{probe.getsockname()[1]}" for probe in probes]
+    """A node takes seconds to listen, in which the system could give its port to another.
+
+    So each port is left in TIME_WAIT, where for a minute only a server that names it can take it.
+    """
+    addresses = []
+    for _ in range(count):
+        with (
+            socket.create_server(("127.0.0.1", 0)) as probe,
+            socket.create_connection(address := probe.getsockname()),
+        ):
+            probe.accept()[0].close()
+        addresses.append("{}:{}".format(*address))
+    return addresses
 
 
 class NodeProcess:

@@ -180,6 +180,8 @@ def simulated(directory: Path, names: Sequence[str]) -> Iterator[Simulation]:
         for home in homes:
             nodes.append(NodeProcess(home))
             stack.callback(nodes[-1].stop)
+        for node in nodes:  # so that all stop at once, before any is waited for
+            stack.callback(node.process.terminate)
         clients = [stack.enter_context(Client(home.path)) for home in homes]
         for node, client in zip(nodes, clients, strict=True):
             node.await_start()

@@ -91,6 +91,7 @@ def test_policy_flags(homes):
     ("words", "status", "cause"),
     [
         (("--depth", 99), 2, "--depth"),
+        (("--reg_alpha", 1), 2, "no L1 penalty"),
         (("--with", "nonsense"), 2, "PARTNER:DATASET"),
         (("--split-search", "open"), 3, "allow_open"),
     ],
@@ -102,19 +103,27 @@ def test_a_failure_has_its_exit_status_and_no_traceback(homes, words, status, ca
     assert "Traceback" not in failed.stderr
 
 
+def test_an_output_that_cannot_be_written_is_refused_before_the_job(homes, tmp_path):
+    before = len(cli("jobs", *homes[0])["jobs"])
+    with pytest.raises(InputError, match=r"name a \.csv"):
+        cli("align", "loans", "--with", "telco:usage", "--output", tmp_path / "a.xlsx", *homes[0])
+    assert len(cli("jobs", *homes[0])["jobs"]) == before
+
+
 def test_a_home_is_served_once(homes):
     with pytest.raises(InputError, match="already serving"):
         cli("serve", *homes[0])
 
 
 def test_train_follows_its_job_across_restarts_until_the_retries_run_out(homes):
-    bank, _, nodes = homes
+    bank, telco, nodes = homes
     settings = nodes["bank"].home.path / "node.toml"
     words = [*TRAIN, "--model", "long", "--trees", 5000, *bank]
     command = [sys.executable, "-m", "veilboost", *map(str, words)]
     with Client(bank[1]) as client, subprocess.Popen(command, stderr=subprocess.PIPE) as following:
         try:
-            wait_until(lambda: any(job.done and not job.ended for job in client.jobs(limit=1)))
+            assert any(b"tree" in line for line in following.stderr)
+            wait_until(lambda: client.jobs(limit=1)[0].done)
             client.close()
             nodes["bank"].process.kill()
             nodes["bank"].stop()
@@ -123,13 +132,15 @@ def test_train_follows_its_job_across_restarts_until_the_retries_run_out(homes):
             )
             nodes["bank"] = NodeProcess(Home(bank[1]))
             nodes["bank"].await_start()
-            wait_until(lambda: (job := client.jobs(limit=1)[0]).attempts == 2 and job.done)
+            wait_until(lambda: (job := client.jobs(limit=1)[0]).attempts > 1 and job.done)
             nodes["telco"].stop()
             assert following.wait(60) == 4
         finally:
             following.kill()
             nodes["telco"].stop()
             nodes["telco"] = NodeProcess(nodes["telco"].home)
+            nodes["telco"].await_start()
+            assert cli("status", *telco)["serving"]
         last = following.stderr.read().decode().splitlines()[-1]
     assert re.search(r'telco.*"tree \d+ of 5000".*jobs resume', last)
 

@@ -6,6 +6,7 @@ import pytest
 
 from nodes import cli, cli_process, make_home, tables
 from veilboost import InputError
+from veilboost.processes import free_addresses
 from veilboost.simulation import party_names
 
 
@@ -69,6 +70,10 @@ def test_parties_get_distinct_names_that_hold_no_password(tmp_path):
         file.touch()
     names = party_names([*map(str, files), "postgresql://me:hunter2@host"])
     assert names == ["data", "Data-2", "party"]
+
+
+def test_a_port_kept_for_a_node_is_given_to_nobody_else():
+    assert len(set(free_addresses(500))) == 500
 
 
 def test_the_demo_shows_what_the_partner_is_worth(tmp_path):

@@ -60,9 +60,39 @@ def test_a_joint_model_scores_each_row_beside_its_id(bank, telco, data):
         bank.predict(data, data)
 
 
+def test_a_batch_that_the_partner_lacks_is_unmatched_and_costs_no_quota(bank, telco, data):
+    train(bank, data)
+    strangers = tables("stranger")[0][:1]
+    scored = bank.predict(data, strangers, {"telco": data}, reasons=1, scorecard=True)
+    assert scored.select("id", "status").rows() == [(strangers["id"][0], "unmatched")]
+    assert scored.drop("id", "status").rows() == [(None,) * 6]
+    assert telco.policies(data)[0].spent["max_rows_scored_per_day"] == 0
+
+
+def test_the_client_takes_xgboosts_names(bank, data):
+    theirs = {"n_estimators": 2, "max_depth": 1, "objective": "reg:squarederror"}
+    bank.train(data, model=data, **theirs)
+    options = bank.model(data).summary["options"]
+    assert (options["trees"], options["depth"], options["objective"]) == (2, 1, "squared")
+    for more, cause in ({"trees": 2}, "twice"), ({"reg_alpha": 1}, "L1"), ({"x": 1}, "no such"):
+        with pytest.raises(InputError, match=cause):
+            bank.train(data, model=data, **theirs, **more)
+
+
+def test_huber_learns_labels_that_are_money(bank, data):
+    own = tables(data)[0].with_columns(bad=50_000 + 9000 * pl.col("income"))
+    bank.add_dataset(data, own, id="id", label="bad", replace=True)
+    bank.train(data, model=data, objective="huber", trees=30)
+    errors = bank.predict(data, data)["score"] - own["bad"]
+    assert errors.abs().mean() < own["bad"].std() / 4
+
+
 def test_feature_names_stay_at_home_unless_released(bank, telco, data):
     marker = f"{data}_secret_column"
-    theirs = tables(data)[1]
+    own, theirs = tables(data)
+    bank.add_dataset(
+        data, own.rename({"income": f"{data}_own_column"}), id="id", label="bad", replace=True
+    )
     telco.add_dataset(data, theirs.rename({"telco_marker": marker}), id="key", replace=True)
     train(bank, data)
     telco.add_dataset(f"{data}-lacking", theirs, id="key", allow="bank")
@@ -76,7 +106,7 @@ def test_feature_names_stay_at_home_unless_released(bank, telco, data):
     alias = telco.model(job.id).summary["released_as"][marker]
     assert alias.encode() in everything_in(bank)
     assert marker.encode() not in everything_in(bank) + telco.child.log.read_bytes()
-    assert b"income" not in everything_in(telco)
+    assert f"{data}_own_column".encode() not in everything_in(telco)
 
     telco.set_policy(data, "bank", feature_release="name", monotone={marker: 1})
     job = train(bank, data, replace=True)

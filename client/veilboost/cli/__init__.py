@@ -1,12 +1,15 @@
 """The command line. A command's module is imported only when that command is used."""
 
+import gc
 import os
 import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
 from veilboost.cli.output import note
+from veilboost.spellings import ABSENT, respelt
 from veilboost_common.errors import VeilboostError
 
 # Each command's module and summary. The command is the module's attribute of the same name.
@@ -35,29 +38,9 @@ _COMMANDS = {
     "audit": ("ledger", "Show what each job disclosed, to whom and when."),
 }
 
-_XGBOOST_SPELLINGS = {
-    "lambda": "reg-lambda",
-    "eta": "learning-rate",
-    "max-depth": "depth",
-    "max-bin": "bins",
-    "n-estimators": "trees",
-    "num-round": "trees",
-    "num-boost-round": "trees",
-    "min-split-loss": "gamma",
-    "random-state": "seed",
-    "binary:logistic": "logistic",
-    "multi:softmax": "softmax",
-    "multi:softprob": "softmax",
-    "reg:squarederror": "squared",
-    "reg:pseudohubererror": "huber",
-    "count:poisson": "poisson",
-    "reg:tweedie": "tweedie",
-}
-
 
 def _respell(word: str) -> str:
-    word = word.replace("_", "-")
-    return _XGBOOST_SPELLINGS.get(word, word)
+    return respelt(word.replace("-", "_")).replace("_", "-")
 
 
 class _LazyGroup(click.Group):
@@ -68,6 +51,15 @@ class _LazyGroup(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         return getattr(import_module(f"veilboost.cli.{_COMMANDS[cmd_name][0]}"), cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.NoSuchOption as error:
+            advice = ABSENT.get(error.option_name.lstrip("-").replace("-", "_"))
+            if advice and error.ctx and error.ctx.info_name == "train":
+                raise click.UsageError(f"{error.message} {advice}", error.ctx) from None
+            raise
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -90,6 +82,8 @@ def veilboost() -> None:
 def main() -> None:
     # gRPC's own log would repeat, less clearly, what our errors say.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # Or pydantic would read the metadata of every installed package, to look for plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     try:
         veilboost(prog_name="veilboost")
     except VeilboostError as error:
@@ -101,3 +95,5 @@ def main() -> None:
         cause = error if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
         note(f"Error: {cause}")
         sys.exit(1)
+    finally:
+        gc.freeze()  # the exit would otherwise search every loaded library for garbage

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from veilboost.cli.flags import PATH, check_writable, operates
+from veilboost.cli.flags import PATH, check_table, operates
 from veilboost.cli.following import detached, finished, follow, job_flags, save_output
 from veilboost.cli.output import Output
 
@@ -28,7 +28,7 @@ def align(
 ) -> Output:
     """Count the ids that all parties hold, or export them."""
     if output:
-        check_writable(output, detach)
+        check_table(output, detach)
     parameters = {"export": output is not None or detach}
     job = client.submit("align", dataset, partners, parameters, request_id=request_id)
     if detach:

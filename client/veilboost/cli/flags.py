@@ -139,10 +139,17 @@ def _partners(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> 
     return partners
 
 
-def check_writable(path: Path, detach: bool = False) -> None:
-    """Fail before a long job, not after it."""
+def check_table(path: Path, detach: bool = False) -> None:
+    from veilboost_common.datasets.export import check_format
+
     if detach:
         note("A detached job writes no file. Fetch it with `veilboost jobs output ID --output`.")
+    check_format(path)
+    check_writable(path)
+
+
+def check_writable(path: Path) -> None:
+    """Fail before a long job, not after it."""
     if path.is_dir() or not path.absolute().parent.is_dir():
         reason = "it is a directory" if path.is_dir() else "its directory does not exist"
         raise InputError(f"cannot write {path}: {reason}")

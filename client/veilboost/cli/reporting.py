@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from veilboost.client import Client, Partners
     from veilboost_common.node.records import Report
 
+_LEADING = ("auc", "ks", "gini", "rmse")
+
 page_flag = click.option(
     "--output", type=PATH, default="report.html", show_default=True, help="The HTML file."
 )
@@ -59,7 +61,8 @@ def deliver_report(written: "Report", output: Path) -> Output:
     figures, lines = written.figures, [f"Wrote {output}."]
     if figures.get("held_out") and (metrics := figures["metrics"]):
         columns = [c for c in ("model", "baseline", "change") if c in next(iter(metrics.values()))]
-        rows = [(name, *(f"{m[c]['value']:.4f}" for c in columns)) for name, m in metrics.items()]
+        names = sorted(metrics, key=lambda name: name not in _LEADING)
+        rows = [(name, *(f"{metrics[name][c]['value']:z,.4f}" for c in columns)) for name in names]
         lines += ["", table((f"{figures['rows']:,} held-out rows", *columns), rows)]
     elif figures.get("held_out") is False:
         lines.append(

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from veilboost.cli.flags import PATH, check_writable, model_flags, operates
+from veilboost.cli.flags import PATH, check_table, model_flags, operates
 from veilboost.cli.following import detached, finished, follow, job_flags, save_output
-from veilboost.cli.output import Output
+from veilboost.cli.output import Output, note
 from veilboost_initiator.score_options import ScoreOptions
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def predict(
 ) -> Output:
     """Score every row of DATASET, in its order. Rows that a partner lacks are `unmatched`."""
     if output:
-        check_writable(output, detach)
+        check_table(output, detach)
     elif not detach:
         raise click.UsageError("give --output, or --detach")
     parameters = {"model": model, "options": options}
@@ -46,10 +46,10 @@ def predict(
 
 def deliver_scores(client: "Client", job: "Job", output: Path) -> Output:
     save_output(client, job, output)
-    text = "Wrote {rows:,} rows to {output}: {scored:,} scored, {unmatched:,} unmatched."
-    text = text.format(output=output, **job.result)
-    if stability := job.result.get("stability"):
-        text += "\nStability against the training scores: PSI {psi:.3f}, {verdict}.".format(
-            **stability
-        )
+    text = f"Wrote {output}: " + "{scored:,} scored, {unmatched:,} unmatched.".format(**job.result)
+    if not job.result["scored"]:
+        note("No id is held by every party. If some should be, compare how each writes its ids.")
+    elif stability := job.result["stability"]:
+        psi = "" if stability["verdict"].startswith("too few") else f"PSI {stability['psi']:.3f}, "
+        text += f"\nStability against the training scores: {psi}{stability['verdict']}."
     return finished(job, text, output=str(output))

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from veilboost.cli.flags import PATH, Decorator, assignments, check_writable, model_flags, prints
+from veilboost.cli.flags import (
+    PATH,
+    Decorator,
+    assignments,
+    check_table,
+    check_writable,
+    model_flags,
+    prints,
+)
 from veilboost.cli.following import costs, progress_bar
 from veilboost.cli.output import Output, note
 from veilboost.cli.reporting import baseline_flag, deliver_report, page_flag
@@ -17,10 +25,10 @@ from veilboost.cli.screening import describe_ranking, ranking_flag
 from veilboost.cli.training import describe_training
 from veilboost_common.datasets.options import DatasetOptions
 from veilboost_common.errors import InputError
-from veilboost_common.node.names import check_name
 from veilboost_common.node.validation import validated
 from veilboost_common.screening_options import ScreenOptions
 from veilboost_common.training_options import TrainOptions
+from veilboost_initiator.node.parameters import ScreenParameters, TrainParameters
 from veilboost_initiator.score_options import ScoreOptions
 
 if TYPE_CHECKING:
@@ -149,30 +157,27 @@ def train(
     options: dict[str, Any],
 ) -> Output:
     """Train a model, and keep each party's part of it under --out."""
-    from veilboost.simulation import MODEL, party_names, simulated
+    from veilboost.simulation import MODEL, simulated
 
-    validated(TrainOptions, options)
-    if "label" not in reading:
-        raise click.UsageError("Missing option '--label'.")
     files = [initiator, *participants]
     if len(validation) not in (0, 1, len(files)):
         raise click.UsageError("give --validation once, or once for each party")
-    names = party_names(files)
-    training = sources(names, files, reading, participant_reading)
+    names, training = _training_sources(files, reading, participant_reading)
     parameters: dict[str, Any] = {
         "model": MODEL,
         "options": options,
         "selection": selection,
         "baseline": baseline,
         "replace": True,
+        "validation": "validation" if validation else None,
     }
+    validated(TrainParameters, parameters)
     with simulated(out, names) as simulation, progress_bar() as show:
         _add_training(simulation, training)
         _constrain(simulation, monotone or {}, options)
         if validation:
             held_out = [*validation, *participants][: len(files)]
             simulation.add("validation", sources(names, held_out, reading, participant_reading))
-            parameters["validation"] = "validation"
             parameters["validation_with"] = simulation.partners("validation")
         job = simulation.run("train", "train", parameters, show)
         simulation.keep(training)
@@ -199,7 +204,7 @@ def predict(
     """Score the initiator's file. Give the participants' files in the order of training."""
     from veilboost.simulation import MODEL, simulated, trained_parties
 
-    check_writable(output)
+    check_table(output)
     validated(ScoreOptions, options)
     names = trained_parties(trained)
     scoring = _later_sources(names, [initiator, *participants], reading, participant_reading)
@@ -269,18 +274,13 @@ def screen(
     options: dict[str, Any],
 ) -> Output:
     """Select the features on which the label depends."""
-    from veilboost.simulation import party_names, simulated
+    from veilboost.simulation import simulated
 
-    validated(ScreenOptions, options)
-    check_name(selection, "a selection")
-    if "label" not in reading:
-        raise click.UsageError("Missing option '--label'.")
-    if output:
-        check_writable(output)
-    files = [initiator, *participants]
-    names = party_names(files)
-    training = sources(names, files, reading, participant_reading)
     parameters = {"selection": selection, "options": options, "replace": True}
+    validated(ScreenParameters, parameters)
+    if output:
+        check_table(output)
+    names, training = _training_sources([initiator, *participants], reading, participant_reading)
     homes = nullcontext(str(out)) if out else TemporaryDirectory(prefix="veilboost-")
     with homes as directory, simulated(Path(directory), names) as simulation:
         with progress_bar() as show:
@@ -299,6 +299,18 @@ def _later_sources(
         needed = ", ".join(names[1:]) or "nobody"
         raise InputError(f"the model needs one --participant file for each of: {needed}")
     return sources(names, files, *readings)
+
+
+def _training_sources(
+    files: Sequence[str], reading: Mapping[str, Any], participant_reading: Mapping[str, Any]
+) -> "tuple[list[str], list[Source]]":
+    """With the parties' names."""
+    from veilboost.simulation import party_names
+
+    if "label" not in reading:
+        raise click.UsageError("Missing option '--label'.")
+    names = party_names(files)
+    return names, sources(names, files, reading, participant_reading)
 
 
 def _add_training(simulation: "Simulation", training: "Sequence[Source]") -> None:

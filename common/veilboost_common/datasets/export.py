@@ -1,38 +1,33 @@
 """Writing scores and lists of ids."""
 
-import os
-import tempfile
 from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
 
 from veilboost_common.errors import InputError, VeilboostError
+from veilboost_common.node.files import replacing
 
 # A spreadsheet runs a cell that starts so, unless all of it is a number.
 _FORMULA = r"^\s*[-+=@]|^[\t\r]"
 _NUMBER = r"^[-+]([0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?)?$"
 
 
-def write_table(frame: pl.DataFrame, path: Path) -> None:
-    """Writes CSV, or Parquet or TSV by extension. The file is whole or untouched."""
-    path = Path(path)
+def check_format(path: Path) -> None:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zip"):
         raise InputError(f"Cannot write {path}: name a .csv, .tsv or .parquet file.")
+
+
+def write_table(frame: pl.DataFrame, path: Path) -> None:
+    """Writes CSV, or Parquet or TSV by extension. The file is whole or untouched."""
+    check_format(path := Path(path))
     try:
         if path.exists() and not path.is_file():  # a pipe or device, which a rename would replace
             with path.open("wb") as stream:
                 _write(frame, path.suffix.lower(), stream)
             return
-        target = path.resolve()
-        with tempfile.TemporaryDirectory(prefix=".draft-", dir=target.parent) as folder:
-            draft = Path(folder, "table")
-            with draft.open("wb") as file:
-                draft.chmod(0o600)
-                _write(frame, path.suffix.lower(), file)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
+        with replacing(path.resolve()) as draft, draft.open("wb") as file:
+            _write(frame, path.suffix.lower(), file)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"Cannot write {path}: {error.strerror}") from None
     except (OSError, pl.exceptions.ComputeError) as error:

@@ -20,6 +20,8 @@ def validated(model: type[Settings], values: Mapping[str, Any], file: object = N
             # Training's options are nested in a job's parameters, but flags of their own.
             names = [part for part in fault["loc"] if isinstance(part, str) and part != "options"]
             message = fault["msg"].removeprefix("Value error, ")
+            if fault["type"] == "extra_forbidden":
+                message = "there is no such setting"
             if names:
                 name = names[0] if file else "--" + names[0].replace("_", "-")
                 message = f"{' '.join([name, *names[1:]])}: {message}"

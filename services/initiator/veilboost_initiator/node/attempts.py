@@ -8,6 +8,7 @@ from veilboost_common.errors import PartnerUnreachable, ProtocolError, Veilboost
 from veilboost_common.node import metrics
 from veilboost_common.node.failures import Busy, Cancelled, NotTrusted, explained
 from veilboost_common.node.logs import log, loggable
+from veilboost_common.node.names import in_words
 from veilboost_initiator.node.kinds import KINDS
 from veilboost_initiator.node.run import Run
 
@@ -48,7 +49,6 @@ def _attempt_until_done(run: Run) -> dict[str, Any]:
     job, jobs = run.job, run.node.jobs
     kind = KINDS[job.kind]
     parameters = kind.parameters.model_validate(job.parameters)
-    jobs.update(job.id, state="running", error="")
     lost_at, lost_in, pause = None, "", _FIRST_PAUSE_SECONDS
     while True:
         furthest = run.furthest
@@ -92,7 +92,7 @@ def _told(run: Run, error: VeilboostError) -> str:
     if error.exit_status in (2, 3):
         return str(error)
     job = run.node.jobs.get(run.job.id)
-    parties = " and ".join(partner.name for partner in job.partners)
+    parties = in_words(partner.name for partner in job.partners)
     company = f" with {parties}" if parties and isinstance(error, ProtocolError) else ""
     return (
         f'{error}. The job stopped at the step "{job.step}"{company}; '

@@ -150,6 +150,7 @@ class Queue:
             job = waiting[0]
             if not self._capacity.take(job.id, self._jobs.memo(job.id)["memory"]):
                 break
+            self._jobs.update(job.id, state="running", error="")
             run = self._runs[job.id] = Run(self._node, waiting.pop(0))
             threading.Thread(target=self._work, args=(run,), name="job", daemon=True).start()
         metrics.JOBS_QUEUED.set(len(waiting))

@@ -17,6 +17,7 @@ from veilboost_common.errors import InputError, PolicyRefusal, ProtocolError, Ve
 from veilboost_common.node import ledger
 from veilboost_common.node.files import replacing
 from veilboost_common.node.meter import Meter
+from veilboost_common.node.names import in_words
 from veilboost_common.node.records import Job
 from veilboost_common.node.state import Node
 from veilboost_common.node.streams import PROTOCOL_VERSION, DialledChannel
@@ -133,7 +134,7 @@ class Run:
         jobs.remember(job.id, reached=True, partner_snapshots=snapshots)
         jobs.update(job.id, state="running", error="")
 
-    def align(self, pairing: int = 0) -> Integers:
+    def align(self, pairing: int = 0, *, may_be_none: bool = False) -> Integers:
         """The rows of this node's data set that all parties hold, in their shared order."""
         self.meter.begin("align")
         self.step("matching ids")
@@ -147,8 +148,8 @@ class Run:
             for link in self.links:
                 self.enter(link, ledger.SHARED_IDS, own=own)
                 self.enter(link, ledger.COMMON_IDS, rows=len(rows), own=own)
-        if not len(rows):
-            names = " and ".join(link.name for link in self.links)
+        if not (len(rows) or may_be_none):
+            names = in_words(link.name for link in self.links)
             raise InputError(
                 f"the data set {own} has no ids in common with {names}; compare how the "
                 "parties write their ids, such as prefixes, leading zeros and case"

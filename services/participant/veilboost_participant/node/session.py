@@ -107,7 +107,7 @@ class Session:
         if rows < (least := self.policy().min_common_rows):
             raise refusal("min_common_rows", least, f"there are at most {rows:,} common rows")
 
-    def align(self, pairing: int = 0) -> Integers:
+    def align(self, pairing: int = 0, *, may_be_none: bool = False) -> Integers:
         """The common rows. Check them against the policy, then call clear()."""
         held = self.holdings[pairing]
         self.meter.begin("align")
@@ -116,7 +116,7 @@ class Session:
         self.node.ledger.enter(held.account, ledger.SHARED_IDS)
         rows = align_participant(self.channel, held.snapshot.ids(), held.partner_ids)
         self.node.ledger.enter(held.account, ledger.COMMON_IDS, rows=len(rows))
-        if not len(rows):
+        if not (len(rows) or may_be_none):
             raise Mismatch("the data sets have no ids in common")
         return rows
 

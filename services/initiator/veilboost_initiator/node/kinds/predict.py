@@ -58,7 +58,7 @@ def run(run: Run, parameters: PredictParameters) -> dict[str, Any]:
     # A column that cannot be read should fail before any id is matched or quota spent.
     OwnSplits([tree.own_rules() for tree in model.trees]).rules.bind(snapshot)
     run.connect(lambda _: ScoringTerms(model=model.run))
-    rows = run.align()
+    rows = run.align(may_be_none=not parameters.test)
     run.meter.begin("score")
     run.step("scoring")
     for link in run.links:
@@ -78,7 +78,7 @@ def run(run: Run, parameters: PredictParameters) -> dict[str, Any]:
     if parameters.test:
         keep_test(run, model, table, margins)
     run.keep_output(_score_table(model, snapshot.given_ids(), rows, scores, more))
-    stability = stability_of(run.node, model, scores)
+    stability = stability_of(run.node, model, scores) if len(rows) else None
     return {
         "rows": snapshot.rows,
         "scored": len(rows),

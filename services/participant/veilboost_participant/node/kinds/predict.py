@@ -33,7 +33,7 @@ def check_columns(snapshot: Snapshot, columns: Iterable[str]) -> None:
 
 
 def align_for_scoring(session: Session, pairing: int = 0) -> AlignedTable:
-    rows = session.align(pairing)
+    rows = session.align(pairing, may_be_none=pairing == 0)  # unlike a validation set
     session.spend("max_rows_scored_per_day", len(rows), len(rows), pairing)
     session.clear()
     return aligned(session.holdings[pairing].snapshot, rows)
