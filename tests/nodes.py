@@ -57,8 +57,8 @@ class TestNode(Client):
         *_, job = self.watch(id)
         return job
 
-    def logs(self):
-        return [json.loads(line) for line in self.child.log.read_text().splitlines()]
+    def logs(self, job):
+        return [json.loads(line) for line in self.child.log.read_text().splitlines() if job in line]
 
 
 def introduce(initiator, participant):

@@ -1,4 +1,5 @@
 import itertools
+from contextlib import ExitStack
 from functools import cache
 
 import pytest
@@ -13,8 +14,8 @@ _numbers = itertools.count()
 def federation(tmp_path_factory):
     """Two serving nodes that all tests share, so a test leaves them as it found them."""
     folder = tmp_path_factory.mktemp("federation")
-    bank = TestNode(folder / "bank", "initiator", stall_seconds=3, max_jobs=2)
-    telco = TestNode(folder / "telco", "participant", stall_seconds=3, max_jobs=2)
+    bank = TestNode(folder / "bank", "initiator", max_jobs=2)
+    telco = TestNode(folder / "telco", "participant", max_jobs=2)
     try:
         introduce(bank.home, telco.home)
         bank.await_serving()
@@ -26,13 +27,39 @@ def federation(tmp_path_factory):
 
 
 @pytest.fixture
-def bank(federation):
-    return federation[0]
+def idle(federation):
+    """A session that an earlier test hung up on may not have ended yet, and takes up room."""
+    for node in federation:
+        for job in node.jobs(limit=20):
+            if not job.ended and job.kind != "score":
+                node.cancel(job.id)
+    return federation
 
 
 @pytest.fixture
-def telco(federation):
-    return federation[1]
+def bank(idle):
+    return idle[0]
+
+
+@pytest.fixture
+def telco(idle):
+    return idle[1]
+
+
+@pytest.fixture
+def another_initiator(telco, tmp_path):
+    """Starts one, with these settings, that the shared participant trusts for this test."""
+    with ExitStack() as stack:
+
+        def start(**settings):
+            node = TestNode(tmp_path / "insurer", "initiator", **settings)
+            stack.callback(node.stop)
+            introduce(node.home, telco.home)
+            stack.callback(telco.home.untrust, node.name)
+            node.await_serving()
+            return node
+
+        yield start
 
 
 @pytest.fixture(scope="session")

@@ -27,7 +27,7 @@ def test_common_ids_come_in_the_initiators_order_and_both_ledgers_agree(bank, te
     assert here == there
     assert ("bank", "telco", "common_ids", 1000) in here
     for node in (bank, telco):
-        assert any(line.get("job") == job.id for line in node.logs())
+        assert {line["job"] for line in node.logs(job.id)} == {job.id}
         assert "customer-" not in node.child.log.read_text()
 
 

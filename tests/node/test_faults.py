@@ -36,7 +36,11 @@ CASES = [
 
 
 @pytest.mark.parametrize(("fault", "point", "delay"), CASES)
-def test_a_broken_job_gives_the_unbroken_model(bank, telco, name, unbroken, fault, point, delay):
+def test_a_broken_job_gives_the_unbroken_model(
+    bank, telco, another_initiator, name, unbroken, fault, point, delay
+):
+    if fault == "stall":  # a shared node this impatient would take a busy machine for a stall
+        bank = another_initiator(stall_seconds=6)
     expected, trial = unbroken(point.recipe), Trial(bank, telco, name, point.recipe)
     action, _, victim = fault.partition("_")
     with trial.held_at(point, expected) as (proxy, release):

@@ -20,7 +20,7 @@ from veilboost_common.protocols.channel import FRAME_BYTES, IN_FLIGHT_BYTES, Bul
 from veilboost_common.wire.peer_pb2_grpc import add_PeerServicer_to_server
 
 DATA = Bulk("data", np.uint8)
-STALL_SECONDS = 2
+STALL_SECONDS = 4
 
 
 class Handover:
@@ -34,14 +34,15 @@ class Handover:
 
 
 @pytest.fixture
-def ends(tmp_path, monkeypatch):
+def ends(request, tmp_path, monkeypatch):
+    stall_seconds = getattr(request, "param", 60)
     # Loopback must not go through a proxy that the environment names.
     (unused,) = free_addresses(1)
     monkeypatch.setenv("grpc_proxy", f"http://{unused}")
-    near = make_home(tmp_path / "bank", "initiator", stall_seconds=STALL_SECONDS)
+    near = make_home(tmp_path / "bank", "initiator", stall_seconds=stall_seconds)
     far = make_home(tmp_path / "telco", "participant")
     introduce(near, far)
-    server = grpc.server(ThreadPoolExecutor(2), options=server_options(STALL_SECONDS))
+    server = grpc.server(ThreadPoolExecutor(2), options=server_options(stall_seconds))
     add_PeerServicer_to_server(handover := Handover(), server)
     server.add_secure_port(far.settings.listen, server_credentials(far))
     server.start()
@@ -85,6 +86,7 @@ def test_a_writer_waits_for_a_slow_reader_and_an_interruption_frees_it(ends):
             writing.result(30)
 
 
+@pytest.mark.parametrize("ends", [STALL_SECONDS], indirect=True)
 def test_a_slow_partner_is_waited_for_and_a_stalled_one_is_not(ends):
     dialled, answered, proxy = ends
     threading.Timer(1.5 * STALL_SECONDS, answered.send_array, [DATA, np.ones(1)]).start()
