@@ -95,10 +95,13 @@ def select(
     return shares.reshape(values.shape)
 
 
-def scale(lane: Lane, flags: Words, values: Words, bits: int) -> Steps[Words]:
-    """Additive shares of flag * value, for XOR-shared flags and the initiator's own values."""
-    count, lane.asks_next = flags.size, lane.party.is_initiator
-    if lane.party.is_initiator:
+def scale(
+    lane: Lane, flags: Words, values: Words, bits: int, *, by_initiator: bool = True
+) -> Steps[Words]:
+    """Additive shares of flag * value, for XOR-shared flags and one party's own values."""
+    count, offers = flags.size, lane.party.is_initiator == by_initiator
+    lane.asks_next = offers
+    if offers:
         sender = ProductSender(
             lane.party.sender, (yield from lane.get(request_words(count))), count
         )

@@ -266,13 +266,14 @@ def remove_noise(party: Party, noisy: Words, bits: int, delta_bits: int = DELTA_
 
     With delta / 4 added, the top bit below delta is zero in the sum. So the low parts carried
     exactly if either share has that bit, and a OR b = a + (a XOR b)(1 - a) takes one OT.
+    The initiator asks, since it has its share first: the request then travels with the query.
     """
     shifted = noisy.reshape(-1) + U(party.is_initiator << delta_bits - 2)
 
     def circuit(lane: Lane, part: slice) -> Steps[Words]:
         guard = shifted[part] >> U(delta_bits - 1) & U(1)
-        carry = yield from scale(lane, guard, guard ^ U(1), bits)
-        return (shifted[part] >> U(delta_bits)) + carry + guard * U(party.is_initiator)
+        carry = yield from scale(lane, guard, guard ^ U(1), bits, by_initiator=False)
+        return (shifted[part] >> U(delta_bits)) + carry + guard * U(not party.is_initiator)
 
     parts = run_lanes(party, circuit, lane_spans(len(shifted), 1 << 14, 1 << 17))
     return np.concatenate(parts).reshape(noisy.shape)
