@@ -21,7 +21,8 @@ import numpy as np
 import polars as pl
 
 from veilboost_common.datasets.options import DatasetOptions
-from veilboost_common.datasets.snapshot import RowsTable, Snapshot, create_snapshot
+from veilboost_common.datasets.rows import RowsTable
+from veilboost_common.datasets.snapshot import Snapshot, create_snapshot
 
 # Name: rows, columns, cells, format.
 CASES = {

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from veilboost_common.datasets import floats
-from veilboost_common.datasets.snapshot import RowsTable
+from veilboost_common.datasets.rows import RowsTable
 from veilboost_common.errors import InputError
 
 MANY = [str(number) for number in range(100)]

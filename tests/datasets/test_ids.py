@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from veilboost_common.datasets.ids import normalise_ids
-from veilboost_common.datasets.snapshot import normalise_id
+from veilboost_common.datasets.ids import normalise_id, normalise_ids
 from veilboost_common.errors import InputError
 
 

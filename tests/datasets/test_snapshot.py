@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from veilboost_common.datasets import limits, text
+from veilboost_common.datasets import cell_file, limits, parquet, text
 from veilboost_common.datasets.export import write_table
 from veilboost_common.datasets.options import DatasetOptions
 from veilboost_common.datasets.snapshot import Snapshot, create_snapshot
@@ -112,3 +112,44 @@ def test_a_failed_export_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(VeilboostError, match="No space left"):
         write_table(frame, path)
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+
+
+@pytest.mark.parametrize("late", ["0.5", "16777217", "-16777217", "1e3", "+5", "", "9" * 19])
+def test_whole_numbers_are_stored_narrow_only_where_exact(add, small_blocks, late):
+    cells = [*map(str, range(500)), late, *map(str, range(500))]
+    snapshot = add("id,x,small\n" + "".join(f"r{at},{x},{at}\n" for at, x in enumerate(cells)))
+    np.testing.assert_array_equal(snapshot.numbers("x"), [float(cell or "nan") for cell in cells])
+    assert snapshot.numbers("small").dtype == np.float32
+
+
+@pytest.fixture
+def grouped_parquet(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "GROUP_CELLS", 1)
+    monkeypatch.setattr(cell_file, "BATCH_BYTES", 1)
+    values = np.random.default_rng(0).standard_normal((40, 7))
+    frame = pl.DataFrame({f"x{at}": column for at, column in enumerate(values)})
+    frame = frame.insert_column(20, pl.Series("word", list("abcdefg"))).with_row_index("id")
+    frame.write_parquet(tmp_path / "p")
+    return tmp_path / "p", values
+
+
+def test_parquet_columns_keep_their_names_across_groups(add, grouped_parquet):
+    path, values = grouped_parquet
+    snapshot = add(source=path, exclude=["x0"], label="x5")
+    np.testing.assert_array_equal([snapshot.numbers(f"x{at}") for at in range(1, 40)], values[1:])
+
+
+def test_a_parquet_file_replaced_between_groups_is_refused(grouped_parquet):
+    path, _ = grouped_parquet
+    table = parquet.read_parquet([path], DatasetOptions(id=["id"]))
+    pl.read_parquet(path).reverse().write_parquet(path.with_name("new"))
+    path.with_name("new").replace(path)
+    with pytest.raises(InputError, match="Parquet file"):
+        list(table.deferred)
+
+
+def test_a_failed_sync_in_the_background_is_not_lost(add, grouped_parquet, monkeypatch):
+    outcomes = iter([full_disk])
+    monkeypatch.setattr(os, "fsync", lambda descriptor: next(outcomes, int)(descriptor))
+    with pytest.raises(VeilboostError, match="No space left"):
+        add(source=grouped_parquet[0])

@@ -1,7 +1,7 @@
 """Gathers a source's rows, batch by batch, into columns that have lost nothing yet."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -15,15 +15,11 @@ from veilboost_common.datasets.options import DatasetOptions
 from veilboost_common.errors import InputError
 
 # Part of a column: text, or numbers where the text would add nothing.
-Piece = NDArray[np.floating] | pl.Series
+Piece = NDArray[np.number] | pl.Series
 
 # What pandas calls its row numbers when they are saved, or saved, read and saved again.
 _ROW_NUMBERS = ("__index_level_0__", "Unnamed: 0")
 _IDS_CHECKED_EARLY = 1_000_000
-
-
-def is_text(piece: Piece) -> bool:
-    return isinstance(piece, pl.Series) and piece.dtype == pl.String
 
 
 class Collector:
@@ -60,6 +56,8 @@ class Collector:
                 f"More than one column is named {listing(repeats)}. Rename or --exclude them."
             )
         self.pieces: dict[str, list[Piece]] = {name: [] for name in self.kept.values()}
+        # Typed columns that have no pieces, to be fetched whole and in order as they are stored.
+        self.deferred: Generator[Piece, None, None] = (piece for piece in list[Piece]())
         self.id_positions = [self.header.index(name) for name in self.id]
         maybe_numbers = {
             at

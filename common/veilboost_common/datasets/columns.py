@@ -1,7 +1,7 @@
 """Giving each collected column its type."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from veilboost_common.data.table import Categories, Kind
 from veilboost_common.datasets import cells, dates
-from veilboost_common.datasets.collector import Collector, Piece, is_text
+from veilboost_common.datasets.collector import Collector, Piece
 from veilboost_common.datasets.inference import TextColumn, number_categories, recode
 from veilboost_common.datasets.options import DateOrder, DecimalMark
 from veilboost_common.errors import InputError
+
+_FLOAT32_WHOLE = 1 << 24
 
 
 class Column(NamedTuple):
@@ -29,8 +31,8 @@ def typed_columns(table: Collector) -> Iterator[Column]:
     texts: dict[str, TextColumn] = {}
     iso_dates: dict[str, NDArray[np.float64]] = {}
     for name in names:
-        if table.types.get(name) == "date" or any(map(is_text, table.pieces[name])):
-            cells_given = pl.concat([_as_text(p, table).alias("") for p in table.pieces.pop(name)])
+        if table.types.get(name) == "date" or pl.Series in map(type, table.pieces[name]):
+            cells_given = _as_text(table.pieces.pop(name), table)
             if (days := _iso_days(cells_given, name, table)) is not None:
                 iso_dates[name] = days
             else:
@@ -47,47 +49,55 @@ def typed_columns(table: Collector) -> Iterator[Column]:
         elif name in iso_dates:
             yield Column(name, "date", iso_dates.pop(name), None)
         else:
-            yield Column(name, table.types.get(name, "number"), _numbers(name, table), None)
+            yield _from_pieces(name, table.pieces.pop(name) or [next(table.deferred)], table)
 
 
 def late_categories(table: Collector) -> Iterator[str]:
     """Columns that were partly parsed as numbers, losing their spelling, and proved to be text."""
     for name, pieces in table.pieces.items():
-        if name not in table.types and len(set(map(is_text, pieces))) == 2:
-            given = pl.concat([_as_text(piece, table).alias("") for piece in pieces])
-            if _text_column(given, name, table).likely_kind() == "category":
-                yield name
+        if name in table.types or len(set(map(type, pieces))) < 2:
+            continue
+        if _text_column(_as_text(pieces, table), name, table).likely_kind() == "category":
+            yield name
 
 
-def _numbers(name: str, table: Collector) -> NDArray[np.floating]:
-    pieces = table.pieces.pop(name)
-    values = _as_floats(pieces[0] if len(pieces) == 1 else _joined(pieces))
+def _from_pieces(name: str, pieces: Sequence[Piece], table: Collector) -> Column:
+    kind = table.types.get(name, "number")
+    if isinstance(pieces[0], pl.Series):  # deferred integers that proved too long for floats
+        return _from_text(_text_column(pieces[0], name, table), kind, ".", None, table)
+    values = _floats(pieces)
     for text in table.options.missing:
         sentinel = cells.number(cells.clean(text), table.floats.decimal or ".")
         if sentinel is not None:
             values = np.where(values == sentinel, np.nan, values)
-    return values
+    return Column(name, kind, _narrowed(values), None)
 
 
-def _joined(pieces: list[Piece]) -> pl.Series:
-    return pl.concat([p if isinstance(p, pl.Series) else pl.Series(p) for p in pieces])
+def _floats(pieces: Sequence[Piece]) -> NDArray[np.floating]:
+    first: NDArray[Any] = np.asarray(pieces[0])
+    if len(pieces) == 1 and first.dtype in (np.float32, np.float64):
+        return first
+    return np.concatenate(pieces, dtype=np.float64)
 
 
-def _as_floats(piece: Piece) -> NDArray[np.floating]:
-    if not isinstance(piece, pl.Series):
-        return piece
-    if piece.dtype not in (pl.Float32, pl.Float64):
-        narrow = piece.dtype in (pl.Float16, pl.Int8, pl.UInt8, pl.Int16, pl.UInt16)
-        piece = piece.cast(pl.Float32 if narrow else pl.Float64)
-    return piece.to_numpy()
+def _narrowed(values: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Small whole numbers are exact in half the bytes. Most other columns show a fraction early."""
+    for some in (values[:64], values):
+        if (np.floor(some) < some).any():
+            return values
+    small = np.fmin.reduce(values) > -_FLOAT32_WHOLE and np.fmax.reduce(values) < _FLOAT32_WHOLE
+    return values.astype(np.float32, copy=False) if small else values
 
 
-def _as_text(piece: Piece, table: Collector) -> pl.Series:
-    if isinstance(piece, pl.Series) and is_text(piece):
-        return piece
-    codes, levels = number_categories(_as_floats(piece))
-    text = pl.Series([*levels, None], dtype=pl.String).gather(codes)
-    return text.str.replace(".", table.floats.decimal or ".", literal=True)
+def _as_text(pieces: Sequence[Piece], table: Collector) -> pl.Series:
+    def spelled(piece: Piece) -> pl.Series:
+        if isinstance(piece, pl.Series):
+            return piece.alias("")
+        codes, levels = number_categories(_floats([piece]))
+        text = pl.Series([*levels, None], dtype=pl.String).gather(codes)
+        return text.str.replace(".", table.floats.decimal or ".", literal=True)
+
+    return pl.concat(map(spelled, pieces))
 
 
 def _iso_days(given: pl.Series, name: str, table: Collector) -> NDArray[np.float64] | None:

@@ -44,6 +44,9 @@ class FloatReader:
         self.missing_seen: set[str] = set()
         # Columns of too many numbers to be categories, whose spelling is therefore of no use.
         self._measured: set[int] = set()
+        # Columns of whole numbers so far, which parse faster as integers.
+        self._whole = set(columns)
+        self._started = False
         self._missing = _spellings([*cells.MISSING, "NaN", *options.missing])
         self._placeholders = _spellings(cells.PLACEHOLDERS)
 
@@ -53,7 +56,8 @@ class FloatReader:
 
     def dtype(self, column: int) -> type[pl.DataType]:
         """What to parse a simple column as. Among whole numbers, `1,5` may be a category."""
-        return pl.Int64 if self.decimal == "," and column not in self._measured else pl.Float64
+        doubtful = self.decimal == "," and column not in self._measured
+        return pl.Int64 if doubtful or column in self._whole else pl.Float64
 
     def read(self, texts: dict[int, pl.Series]) -> dict[int, NDArray[np.float64]]:
         tried = [at for at in texts if at in self.numeric]
@@ -77,6 +81,7 @@ class FloatReader:
         simple = (ungrouped | missing).all(axis=1) & bare & ~padded.any(axis=1)
         readable = (ungrouped | grouped | missing | placeholder).all(axis=1)
         values = np.where(missing, np.nan, values) if self.missing_seen else values
+        self._note_fractions(given, tried)
         floats = {}
         for row, at in enumerate(tried):
             unproven = readable[row] and not exact[row] and at not in self._measured
@@ -89,6 +94,16 @@ class FloatReader:
             if at not in floats or not simple[row]:
                 self.simple.discard(at)
         return floats
+
+    def _note_fractions(self, given: pl.Series, tried: list[int]) -> None:
+        if not self._whole:
+            return
+        whole = given.cast(pl.Int64, strict=False).is_not_null() | given.is_in(self._missing)
+        rows = whole.fill_null(True).to_numpy().reshape(len(tried), -1).all(axis=1)
+        broken = self._whole.intersection(np.array(tried)[~rows].tolist())
+        # A late fraction costs its block a second reading, so the guess may fail only once.
+        self._whole = set() if broken and self._started else self._whole - broken
+        self._started = True
 
     def _readings(self) -> dict[str, pl.Expr]:
         value, grouped = _CELL, pl.repeat(False, pl.len())

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import polars as pl
 
 from veilboost_common.datasets import cells
@@ -55,7 +56,8 @@ def normalise_ids(given: pl.DataFrame, place: Callable[[int], str]) -> pl.Series
     """`normalise_id` of each row, refusing repeats. `place` says where a row is in the source."""
     parts = pl.DataFrame([_normalise_column(column, place) for column in given])
     ids = parts.select(pl.concat_str(pl.all(), separator=_JOINER).alias("id")).to_series()
-    if ids.hash().n_unique() < len(ids) and len(repeats := ids.is_duplicated().arg_true()):
+    hashes = np.sort(ids.hash().to_numpy())  # far quicker than comparing texts
+    if (hashes[1:] == hashes[:-1]).any() and len(repeats := ids.is_duplicated().arg_true()):
         first = ids[repeats[0]]
         places = " and ".join(place(row) for row in (ids == first).arg_true()[:5])
         raise InputError(

@@ -49,17 +49,19 @@ class RowSorter:
         self._least = max(at for at, name in enumerate(table.given_header) if name or not at) + 1
         self._least = max(self._least, max(table.id_positions) + 1)
         self._key = table.id_positions[0]
+        filler = f"[{pl.escape_regex(_FILLER)}]*"
+        self._not_an_id = f"^{filler}(?:{pl.escape_regex(table.id[0])}{filler})?$"
         self._batch: list[Row] = []
         self._footers: list[Row] = []  # data after all, if more data follows
         self._after_gap = False
 
     def all_data(self, keys: pl.Series) -> bool:
         """Whether full rows with these ids surely need no sorting."""
-        keys = keys.str.strip_chars(_FILLER)
-        odd = (keys == "") | (keys == self._table.id[0])
-        if self._footers or self._after_gap or odd.fill_null(True).any():
+        if self._footers or self._after_gap or keys.has_nulls():
             return False
-        return not any(map(_total, keys.tail(_MOST_FOOTERS)))
+        if keys.str.contains(self._not_an_id).any():
+            return False
+        return not any(_total(key.strip(_FILLER)) for key in keys.tail(_MOST_FOOTERS))
 
     def add(self, rows: Iterable[Row]) -> None:
         for line, row in rows:

@@ -1,7 +1,8 @@
 """A data set, fixed on disk as it was understood.
 
 A snapshot's directory holds `info.json`, the ids in Arrow files, every other column's arrays end
-to end in `cells.bin`, and in `layout.npy` the start and end of each array.
+to end in `cells.bin`, and in `layout.npy` the start and end of each array. `given_ids.arrow` is
+empty if the source spelled each id as it is matched.
 """
 
 import json
@@ -10,9 +11,9 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
@@ -23,19 +24,18 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from veilboost_common.data.table import Categories, Kind, Spellings
+from veilboost_common.datasets.cell_file import CellFile, Span, cell_file
 from veilboost_common.datasets.cells import are_dates
 from veilboost_common.datasets.collector import Collector
 from veilboost_common.datasets.columns import Column, late_categories, typed_columns
-from veilboost_common.datasets.ids import normalise_id, normalise_ids
+from veilboost_common.datasets.ids import normalise_ids
 from veilboost_common.datasets.inference import date_categories, merge_slips, number_categories
 from veilboost_common.datasets.labels import checked_label, number_classes
 from veilboost_common.datasets.names import Names, quote
 from veilboost_common.datasets.options import ColumnInfo, DatasetOptions, SnapshotInfo
-from veilboost_common.datasets.rows import RowsTable
 from veilboost_common.datasets.sources import read_source
 from veilboost_common.errors import InputError, VeilboostError
-
-__all__ = ["RowsTable", "Snapshot", "create_snapshot", "normalise_id"]
+from veilboost_common.node.files import flush, make_durable, private_directory
 
 _NUMBERS, _CODES, _LEVELS, _COMPLAINT = range(4)
 
@@ -104,6 +104,8 @@ class Snapshot:
         return pl.read_ipc(bytes(self._ids)).to_series()
 
     def given_ids(self) -> pl.DataFrame:
+        if not self._given_ids:
+            return self.ids().to_frame(self.info.id[0])
         return pl.read_ipc(bytes(self._given_ids))
 
     def label_numbers(self) -> NDArray[np.float64]:
@@ -149,11 +151,12 @@ def create_snapshot(source: str, options: DatasetOptions, directory: Path) -> Sn
         as_text = options.model_copy(update={"types": options.types | late})
         table, origin = read_source(source, as_text)
     try:
-        directory.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(prefix=".draft-", dir=directory.parent))
+        draft = Path(tempfile.mkdtemp(prefix=".draft-", dir=private_directory(directory.parent)))
         try:
             _write(table, origin, draft)
+            make_durable(draft)
             draft.rename(directory)
+            flush(directory.parent)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
     except OSError as error:
@@ -161,35 +164,42 @@ def create_snapshot(source: str, options: DatasetOptions, directory: Path) -> Sn
     return Snapshot(directory)
 
 
-@contextmanager
-def _create(path: Path) -> Iterator[BinaryIO]:
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
+def _create(path: Path) -> BinaryIO:
+    return open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+def _write_ids(table: Collector, given: pl.DataFrame, draft: Path) -> None:
+    ids = normalise_ids(given, table.place)
+    with _create(draft / "ids.arrow") as file:
+        file.write(ids.to_frame().write_ipc(None).getbuffer())
+    with _create(draft / "given_ids.arrow") as file:
+        if given.width > 1 or not ids.equals(given.to_series()):
+            file.write(given.write_ipc(None).getbuffer())
 
 
 def _write(table: Collector, origin: str, draft: Path) -> None:
-    given = table.given_ids()
-    with _create(draft / "ids.arrow") as file:
-        file.write(normalise_ids(given, table.place).to_frame().write_ipc(None).getbuffer())
-    with _create(draft / "given_ids.arrow") as file:
-        file.write(given.write_ipc(None).getbuffer())
     features, layout, label_layout, label = [], [], [], None
-    with _create(draft / "cells.bin") as file, ThreadPoolExecutor(1) as disk:
-        syncing = disk.submit(os.fsync, file.fileno())
-        for column in typed_columns(table):
-            # The disk works while later columns are prepared, so the last sync is short.
-            if syncing.done():
-                syncing.result()
-                syncing = disk.submit(os.fsync, file.fileno())
-            if column.name == table.label:
-                column, label = checked_label(column, table.options.positive, table.place)
-                label_layout.append(_append(column, file))
-            elif (described := _describe(column)).missing < 1 or column.name not in table.unnamed:
-                features.append(described)
-                layout.append(_append(column, file))
-        syncing.result()
+    with (
+        _create(draft / "cells.bin") as file,
+        cell_file(file) as cells,
+        closing(table.deferred),
+        ThreadPoolExecutor(1) as checker,
+    ):
+        ids = checker.submit(_write_ids, table, table.given_ids(), draft)
+        try:
+            for column in typed_columns(table):
+                if ids.done():
+                    ids.result()
+                if column.name == table.label:
+                    column, label = checked_label(column, table.options.positive, table.place)
+                    label_layout.append(_append(column, cells))
+                elif (
+                    described := _describe(column)
+                ).missing < 1 or column.name not in table.unnamed:
+                    features.append(described)
+                    layout.append(_append(column, cells))
+        finally:
+            ids.result()  # a faulty id is the error shown, whichever was found first
     with _create(draft / "layout.npy") as file:
         np.save(file, np.array(layout + label_layout, dtype=np.int64))
     info = SnapshotInfo(
@@ -219,19 +229,10 @@ def _describe(column: Column) -> ColumnInfo:
     )
 
 
-def _append(column: Column, file: BinaryIO) -> list[tuple[int, int]]:
-    spans = []
-    for part in (
-        b"" if column.numbers is None else column.numbers.data,
-        column.text.codes.data if column.text else b"",
-        json.dumps(column.text.levels).encode() if column.text else b"",
-        column.complaint.encode(),
-    ):
-        if not part:
-            spans.append((0, 0))
-            continue
-        start = file.tell()
-        size = file.write(part)
-        file.write(bytes(-size % 8))  # keeps the next array aligned
-        spans.append((start, start + size))
-    return spans
+def _append(column: Column, cells: CellFile) -> list[Span]:
+    return [
+        cells.append(b"" if column.numbers is None else column.numbers.data),
+        cells.append(column.text.codes.data if column.text else b""),
+        cells.append(json.dumps(column.text.levels).encode() if column.text else b""),
+        cells.append(column.complaint.encode()),
+    ]

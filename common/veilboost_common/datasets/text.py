@@ -6,6 +6,7 @@ import re
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from typing import TypeVar
 
 from veilboost_common.datasets import limits
 from veilboost_common.errors import InputError
@@ -15,6 +16,8 @@ _ORDINARY = ("utf-8", "utf-16", "utf-32", "gb18030", "cp1252")
 # A few accents fit many code pages about as well, so an ordinary one need not be the very best.
 _NEARLY_BEST = 0.4
 _LINES_SAMPLED = 2000
+
+Block = TypeVar("Block")
 
 
 class Decoder:
@@ -106,10 +109,10 @@ def _line_feeds(block: bytes) -> bytes:
     return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
-def read_ahead(blocks: Iterator[bytes]) -> Generator[bytes, None, None]:
-    """Fetches each block while the one before it is parsed."""
+def read_ahead(blocks: Iterator[Block]) -> Generator[Block, None, None]:
+    """Fetches each block while the one before it is used."""
     with ThreadPoolExecutor(1) as fetcher:
-        coming = fetcher.submit(next, blocks, b"")
-        while block := coming.result():
-            coming = fetcher.submit(next, blocks, b"")
+        coming = fetcher.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = fetcher.submit(next, blocks, None)
             yield block

@@ -21,9 +21,9 @@ def replacing(path: Path) -> Iterator[Path]:
     temporary = Path(name)
     try:
         yield temporary
-        _flush(temporary)
+        flush(temporary)
         temporary.replace(path)
-        _flush(path.parent)
+        flush(path.parent)
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -34,8 +34,8 @@ def write_private(path: Path, content: str) -> None:
 
 
 def make_durable(directory: Path) -> None:
-    for path in [*directory.rglob("*"), directory, directory.parent]:
-        _flush(path)
+    for path in [*directory.iterdir(), directory]:
+        flush(path)
 
 
 @contextmanager
@@ -54,7 +54,7 @@ def locked(path: Path, *, shared: bool = False, wait: bool = False) -> Iterator[
         os.close(handle)
 
 
-def _flush(path: Path) -> None:
+def flush(path: Path) -> None:
     handle = os.open(path, os.O_RDONLY)
     try:
         os.fsync(handle)

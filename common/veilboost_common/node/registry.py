@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from veilboost_common.datasets.options import DatasetOptions
 from veilboost_common.errors import InputError
-from veilboost_common.node.files import locked, make_durable
+from veilboost_common.node.files import locked
 from veilboost_common.node.home import Home
 from veilboost_common.node.names import check_name
 from veilboost_common.node.records import Dataset, now
@@ -50,7 +50,6 @@ class Registry:
         token = secrets.token_hex(16)
         with self._adding():
             snapshot = create_snapshot(source, options, self._folder / token)
-            make_durable(snapshot.directory)
             first_ids = json.dumps(sorted(snapshot.ids().bottom_k(_POPULATION_IDS)))
             with self._store.transaction():
                 self._check_free(name, replace)
