@@ -96,6 +96,11 @@ def test_a_stray_word_is_named(add, refusal, column, cells):
     ("cells", "cause"),
     [
         ([f"{n}.5 kg" for n in MANY], "has the unit 'kg'"),
+        ([f"RM{n}.50" for n in MANY], "has the unit 'RM'"),
+        ([f"{n}.50 {'CD'[int(n) % 2]}R" for n in MANY], "has the unit"),
+        ([f"{n}.50{' CR' * (int(n) % 2)}" for n in MANY], "has the unit 'CR'"),
+        ([f"4. Okt 19{n:0>2}" for n in MANY], "is not a date"),
+        ([f"Thu Oct 03 00:00:00 CET 19{n:0>2}" for n in MANY], "is not a date"),
         ([f"{n}{'.,'[int(n) % 2]}5" for n in MANY], "not written like"),
         (
             [f"13/01/19{n:0>2}" for n in MANY] + [f"01/13/19{n:0>2}" for n in MANY],
@@ -116,6 +121,8 @@ def test_values_in_a_muddle_do_not_become_categories(refusal, column, cells, cau
         ["36 months", "60 months"],
         [*MANY, *(f"{n}B" for n in MANY)],
         [f"Name {n}" for n in range(1000)],
+        [f"{letter}{n}.1" for letter in "EIJK" for n in MANY],
+        [f"{n} High St 2020" for n in MANY],
         ["a", "a", "a", "a", "a", "A"],
     ],
 )
@@ -126,6 +133,17 @@ def test_categories(add, column, texts, cells):
     assert snapshot.categories("x").levels == sorted(set(cells))
     with pytest.raises(InputError, match="Column 'x'"):
         snapshot.numbers("x")
+
+
+@pytest.mark.parametrize("shield", ['="{}"', "'{}", "`{}"])
+def test_cells_shielded_from_a_spreadsheet(add, understood, shield):
+    rows = [["007", "-1.5", "2025-03-04", "01A"], ["008", "2", "2025-03-05", "02B"]]
+
+    def read(spell):
+        lines = (",".join(map(spell, row)) for row in rows)
+        return understood(add("\n".join(["id,x,day,code", *lines])))
+
+    assert read(shield.format) == read(str)
 
 
 def test_slips_of_a_common_word_join_it(add, column):
@@ -139,6 +157,8 @@ def test_slips_of_a_common_word_join_it(add, column):
         *("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%d %b %Y", "%d%b%Y"),
         *("%d-%b-%y", "%B %d, %Y", "%Y年%m月%d日", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S.000"),
         *("%m/%d/%Y %I:%M %p", "%Y-%m-%d 02:00:00+02:00", "%a, %d %b %Y %H:%M:%S GMT"),
+        *("%Y-%m-%d-00.00.00.000000", "%d-%b-%y 12.00.00.000000000 AM", "%b %d %Y 12:00:00:000AM"),
+        *("%Y-%m-%d 01:00:00.000 +0100", "'%Y-%m-%d"),
     ],
 )
 def test_dates_in_any_one_spelling(add, column, spelling):

@@ -131,6 +131,7 @@ def test_encoding_and_separator_can_be_given(add, texts):
     ("content", "options", "cause"),
     [
         ("", {}, "empty"),
+        ("id~x\n1~2\n", {}, "--separator"),
         ("id,x\n", {}, "header but no rows"),
         ("id,x,x\n1,2,3\n", {}, "More than one column is named 'x'"),
         ("id,x,x \n1,2,3\n", {}, "More than one column is named 'x'"),

@@ -37,6 +37,8 @@ ISO_TIME = (
 _plain_number = re.compile(PLAIN_NUMBER).fullmatch
 _padded_fraction = re.compile(PADDED_FRACTION).search
 _iso_time = re.compile(ISO_TIME).fullmatch
+# How exports keep a spreadsheet from changing a cell: ="007", '007 or `007.
+_shielded = re.compile(r'="([^"]*)"|[`\']([-+]?[0-9][^`\']*)').fullmatch
 _CURRENCY = (
     r"(?:(?:US|HK|NT|[ACRS])?\$|[€£¥₹₩₽₺₪฿元]|zł|kr\.?"
     r"|USD|EUR|GBP|CHF|CNY|RMB|JPY|INR|CAD|AUD|HKD|SGD|BRL|SEK|NOK|DKK|PLN)"
@@ -57,7 +59,10 @@ _WRITTEN = {".": _written_number(".", ", '’"), ",": _written_number(",", ". '�
 
 
 def clean(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip(BLANKS).replace("\xa0", " "))
+    text = text.strip(BLANKS)
+    if shielded := _shielded(text):
+        text = (shielded[1] or shielded[2] or "").strip(BLANKS)
+    return unicodedata.normalize("NFC", text.replace("\xa0", " "))
 
 
 def number_text(value: float) -> str:
@@ -124,7 +129,7 @@ def number(text: str, decimal: DecimalMark) -> float | None:
         return float(text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
-    parts = _WRITTEN[decimal].fullmatch(text.removeprefix("'"))
+    parts = _WRITTEN[decimal].fullmatch(text)
     if not parts or not (parts["whole"] or parts["fraction"]):
         return {"∞": math.inf, "-∞": -math.inf}.get(text)
     signs = [sign for sign in parts.group("open", "sign", "inner", "trailing") if sign]

@@ -17,7 +17,8 @@ _MONTHS = {
 }
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _TIME = (
-    r"(?:(?:,? +|[t:])(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r"(?:(?:,? +|[t:]|-(?=\d\d\.))(?P<hour>\d\d?)[:.](?P<minute>\d\d)"
+    r"(?:[:.](?P<second>\d\d)(?:[.,:](?P<fraction>\d+))?)?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?)?"
 )
 _YEAR = r"(?P<year>\d{4}|\d\d)"
@@ -33,7 +34,13 @@ _SPELLINGS = [
         r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
     )
 ]
-_iso = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d|$)").match
+_iso = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d[-+:.0-9]*)?").fullmatch
+# A year with a day or a time, in a spelling or language that may not be among those above.
+resembles_date = re.compile(
+    r"(?=.{8,40}$)(?:(?:19|20)\d\d[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.](?:19|20)\d\d\b"
+    r"|\d\d?\W{1,2}(?:de )?[^\W\d]{3,12}\W{1,2}(?:de )?\d\d(?:\d\d)?\b"
+    r"|(?=.*\b(?:19|20)\d\d\b).*\d:\d\d)"
+).match
 
 
 def days(text: str, order: DateOrder) -> float | None:
@@ -48,7 +55,7 @@ def days(text: str, order: DateOrder) -> float | None:
 
 
 def _parse(text: str, order: DateOrder) -> datetime | None:
-    if _iso(text) and not text[-1].isalpha():
+    if _iso(text):
         moment = datetime.fromisoformat(text)
         return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
     lower = text.lower()
@@ -74,7 +81,7 @@ def _assemble(parts: dict[str, str], order: DateOrder) -> datetime:
     moment = datetime(
         year, _MONTHS.get(month) or int(month), int(day), hour, int(parts["minute"] or 0)
     )
-    moment += timedelta(seconds=float((parts["second"] or "0").replace(",", ".")))
+    moment += timedelta(seconds=float(f"{parts['second'] or 0}.{parts['fraction'] or 0}"))
     if zone := parts["zone"]:
         moment -= timedelta(hours=int(zone), minutes=int(zone[0] + (parts["zone_minutes"] or "0")))
     return moment

@@ -14,6 +14,7 @@ from veilboost_common.datasets import limits
 from veilboost_common.datasets.collector import Collector
 from veilboost_common.datasets.grid import read_grid
 from veilboost_common.datasets.layout import ROWS_SEARCHED, Row, RowSorter, find_header, rate_header
+from veilboost_common.datasets.names import quote
 from veilboost_common.datasets.options import DatasetOptions
 from veilboost_common.datasets.text import Decoder, read_ahead, whole_lines
 from veilboost_common.errors import InputError
@@ -37,6 +38,12 @@ def read_delimited(
     if not head.strip():
         raise InputError("The file is empty.")
     separator, header, lines = _layout(head, options)
+    if len(header) == 1 and not rate_header(header, options)[0]:
+        raise InputError(
+            f"There is no column {quote(options.id[0])}: the header reads as the one cell "
+            f"{quote(header[0])}. If another character lies between cells, give --separator; "
+            "otherwise export the table as CSV."
+        )
     table = Collector(header, options, unit="line")
     limits.check_shape(count_lines(limits.most_rows(len(table.kept))) - lines, len(table.kept))
     with contextlib.closing(read_ahead(blocks)) as rest:

@@ -32,8 +32,6 @@ def _normalise_part(given: str) -> str:
     text = cells.clean(given)
     if len(text) > 1 and text[0] == text[-1] == '"':
         text = cells.clean(text[1:-1])
-    elif text.startswith('="') and text.endswith('"'):  # how exports keep zeros from a spreadsheet
-        text = text[2:-1]
     if text.lower() in _NO_ID:
         raise InputError("The id is empty." if not text else f"The id is missing ({quote(text)}).")
     if _JOINER in text:

@@ -19,8 +19,12 @@ from veilboost_common.errors import InputError
 # Up to this many distinct words among many numbers are strays, however often they occur.
 _FEW_WORDS = 5
 _SAMPLE = 200
+_MARKS: tuple[DecimalMark, ...] = (".", ",")
+_MOST_UNITS = 3
+# A word before a number counts only with a fraction, since `Branch 12` is a code.
 _with_unit = re.compile(
     r"-?[0-9][0-9., ]*?(?: ([^\W\d][\w/.]{0,9})|(?<=[.,][0-9])[0-9]*([^\W\d]{1,9}))"
+    r"|-?([^\W\d]{1,4}\.?) ?-?[0-9]+(?:[., ][0-9]{3})*[.,][0-9]+"
 ).fullmatch
 
 Style = TypeVar("Style", DecimalMark, DateOrder)
@@ -96,16 +100,26 @@ class TextColumn:
 
     @cached_property
     def _unit(self) -> str | None:
-        """The word after nearly every number, as in `12.5 kg`."""
+        """The usual word in a column of amounts such as `12.5 kg`, `RM 3.20` or `7.00 CR`."""
         if len(self.texts) <= cells.FEW_NUMBERS:
             return None
-        units = Counter(m[1] or m[2] for text in self._sample if (m := _with_unit(text)))
-        return next((u for u, count in units.items() if count > 0.9 * len(self._sample)), None)
+        words = [t for t in self._sample if all(cells.number(t, mark) is None for mark in _MARKS)]
+        units = Counter(m[m.lastindex or 0] for word in words if (m := _with_unit(word)))
+        tenth = len(self._sample) / 10
+        amounts = len(words) - units.total() < tenth < units.total()
+        return units.most_common(1)[0][0] if amounts and len(units) <= _MOST_UNITS else None
+
+    @property
+    def _resembles_dates(self) -> bool:
+        alike = sum(dates.resembles_date(text) is not None for text in self._sample)
+        return len(self.texts) > cells.FEW_NUMBERS and alike > 0.9 * len(self._sample)
 
     def likely_kind(self) -> Kind:
         """A number or date column may still hold strays, which `values` refuses."""
         if self._unit:
             return "number"
+        if self._resembles_dates:
+            return "date"
         if self._is_prose:
             return "category"
         if not self.as_numbers.words.any():
@@ -155,7 +169,11 @@ class TextColumn:
     ) -> NDArray[np.float64]:
         values = reading.values
         if reading.unparsed.any():
-            fault = f"has the unit {quote(self._unit)}" if self._unit else f"is not a {what}"
+            fault = f"is not a {what}"
+            if what == "date":
+                fault += " in a known spelling, such as 2025-03-04"
+            elif self._unit:
+                fault += f": the column has the unit {quote(self._unit)}"
             if reading.unparsed.sum() > reading.words.sum():
                 fault = f"is not written like the column's other {what}s"
             raise self.refusal(

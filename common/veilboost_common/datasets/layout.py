@@ -18,7 +18,9 @@ ROWS_SEARCHED = 50
 _CELLS_AT_ONCE = 500_000
 _MOST_FOOTERS = 20
 _FILLER = cells.BLANKS + "-=+`\x1a"
-_total = re.compile(r"(grand |sub)?totals?:?|summe|gesamt|合计|总计", re.IGNORECASE).fullmatch
+_total = re.compile(
+    r"((grand |sub)?totals?|average|summe|gesamt|合计|总计|小计|平均)[:：]?", re.IGNORECASE
+).fullmatch
 
 
 def rate_header(row: Sequence[str], options: DatasetOptions) -> tuple[int, int]:

@@ -74,10 +74,14 @@ def _detect(block: bytes) -> str:
         nearly_best = guess["confidence"] >= _NEARLY_BEST * guesses[0]["confidence"]
         if nearly_best and name.startswith(_ORDINARY):
             return name
-    likeliest = f" It may be {name}." if (name := guesses[0]["encoding"] or "") else ""
+    if likeliest := guesses[0]["encoding"]:
+        raise InputError(
+            "The file is not clearly UTF-8, UTF-16, GBK or Windows-1252 text. "
+            f"Name its encoding with --encoding. It may be {likeliest}."
+        )
     raise InputError(
-        "The file is not clearly UTF-8, UTF-16, GBK or Windows-1252 text. "
-        f"Name its encoding with --encoding.{likeliest}"
+        "The file is not Parquet, a workbook, SQLite or text in a known encoding. "
+        "Export the table as CSV or Parquet, or give --encoding."
     )
 
 
