@@ -14,12 +14,12 @@ def enter_listing(book: Ledger, account: Account) -> None:
     book.enter(_this_hour(account), ledger.PARTICIPANT_SIZE)
 
 
-def enter_call(node: Node, account: Account) -> None:
+def enter_calls(node: Node, account: Account, calls: int) -> None:
     """A call counts as a scored row even if its id is unmatched."""
     account = _this_hour(account)
     with node.store.transaction():
         node.ledger.enter(account, ledger.SHARED_IDS, ledger.COMMON_IDS, rows=1)
-        node.ledger.enter(account, ledger.SCORED_ROWS, rows=1, amount=1)
+        node.ledger.enter(account, ledger.SCORED_ROWS, rows=1, amount=calls)
 
 
 def _this_hour(account: Account) -> Account:

@@ -1,17 +1,17 @@
-"""Finds one id in a participant's table without showing it: an oblivious PRF on Curve25519.
+"""Finds ids in a participant's table without showing them: an oblivious PRF on Curve25519.
 
 An id's ticket is a hash of the id and of k times the id's point, where only the participant knows
 k (the 2HashDH function of Jarecki, Kiayias and Krawczyk). A tag is a hash of a ticket. The
-initiator holds the tags of all the participant's ids, and obtains one ticket a call by blinding
-the point. It hands the ticket back only if every party holds the id.
+initiator holds the tags of all the participant's ids, and obtains an id's ticket by blinding
+its point. It hands the ticket back only if every party holds the id.
 """
 
 import hashlib
 import os
-import secrets
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import gmpy2
 import numpy as np
@@ -21,8 +21,12 @@ from nacl.exceptions import CryptoError
 
 from veilboost_common.arrays import THREADS, Array, spans
 from veilboost_common.crypto.randomness import KEY_BYTES, derive_key
+from veilboost_common.datasets.limits import MAX_ROWS
 from veilboost_common.errors import ProtocolError
 from veilboost_common.protocols.channel import Bulk, Channel
+from veilboost_common.wire.online_pb2 import Listing
+
+MOST_IDS = 64  # in one lookup; routing that many rows costs little more than routing one
 
 _PRIME = gmpy2.mpz(2**255 - 19)
 _CURVE_A = 486662
@@ -32,10 +36,18 @@ _TAG = np.dtype("S12")
 _NO_TICKET = bytes(KEY_BYTES)
 _IDS_AT_ONCE = 4096
 
-TAGS = Bulk("lookup.tags", _TAG)
-BLINDED = Bulk("lookup.blinded", np.uint8)
-KEYED = Bulk("lookup.keyed", np.uint8)
-TICKET = Bulk("lookup.ticket", np.uint8)
+_TAGS = Bulk("lookup.tags", _TAG)
+_BLINDED, _KEYED, _TICKETS = "lookup.blinded", "lookup.keyed", "lookup.tickets"
+
+# Each partner's ticket for one id, or None if any of them lacks it.
+Tickets = list[bytes] | None
+
+
+class Tags(NamedTuple):
+    """What the initiator holds of a directory."""
+
+    name: bytes = b""
+    tags: Array = np.empty(0, _TAG)
 
 
 @dataclass(frozen=True)
@@ -65,46 +77,61 @@ def make_directory(ids: pl.Series) -> Directory:
     return Directory(np.frombuffer(key, np.uint8), tags[rows], rows.astype(np.uint32))
 
 
+def send_listing(channel: Channel, directory: Directory, held: bytes) -> None:
+    """`held` names the tags that the initiator has already."""
+    channel.send(Listing(name=directory.name, ids=len(directory.tags)))
+    if held != directory.name:
+        channel.send_array(_TAGS, directory.tags)
+
+
+def receive_listing(channel: Channel, held: Tags) -> Tags:
+    listing = channel.receive(Listing)
+    if not (listing.name and 0 < listing.ids <= MAX_ROWS):
+        raise ProtocolError("the partner announced a list of ids that cannot be")
+    if listing.name == held.name:
+        return held
+    return Tags(listing.name, channel.receive_array(_TAGS, listing.ids))
+
+
 class Lookup:
-    """The initiator's side of one call. It asks at once, so that all partners work together."""
+    """The initiator's side, for some ids. It asks at once, so that all partners work together."""
 
-    def __init__(self, channels: Sequence[Channel], id: str) -> None:
-        self._channels, self._id, self._inverses = channels, id, []
-        point = point_of(id)
+    def __init__(self, channels: Sequence[Channel], ids: Sequence[str]) -> None:
+        self._channels, self._ids, self._inverses = channels, ids, []
+        points = list(map(point_of, ids))
         for channel in channels:
-            blind, inverse = _inverse_scalars()
-            self._inverses.append(inverse)
-            _send(channel, BLINDED, _multiply(blind, point))
+            blinds, inverses = zip(*(_inverse_scalars() for _ in ids), strict=True)
+            self._inverses.append(inverses)
+            channel.send_bytes(_BLINDED, b"".join(map(_multiply, blinds, points)))
 
-    def tickets(self, tags: Sequence[Array]) -> list[bytes] | None:
-        """Each partner's ticket for the id, or None if any of them lacks it."""
-        tickets = [
-            _ticket(self._id, _multiply(inverse, _receive(channel, KEYED, _POINT_BYTES)))
-            for channel, inverse in zip(self._channels, self._inverses, strict=True)
-        ]
-        places = [_place(held, ticket) for held, ticket in zip(tags, tickets, strict=True)]
-        return None if None in places else tickets
+    def tickets(self, listings: Sequence[Tags]) -> list[Tickets]:
+        tickets = []
+        for channel, inverses in zip(self._channels, self._inverses, strict=True):
+            keyed = _receive(channel, _KEYED, _POINT_BYTES, [len(inverses)])
+            tickets.append(list(map(_ticket, self._ids, map(_multiply, inverses, keyed))))
+        by_id = [[some[at] for some in tickets] for at in range(len(self._ids))]
+        tags = [listing.tags for listing in listings]
+        return [None if None in map(_place, tags, some) else some for some in by_id]
 
-    def conclude(self, tickets: list[bytes] | None) -> None:
+    def conclude(self, tickets: list[Tickets]) -> None:
         for at, channel in enumerate(self._channels):
-            _send(channel, TICKET, tickets[at] if tickets else _NO_TICKET)
+            channel.send_bytes(_TICKETS, b"".join(t[at] if t else _NO_TICKET for t in tickets))
 
 
-def await_lookup(channel: Channel) -> bytes:
-    """The blinded point. Check the policy before answering it."""
-    return _receive(channel, BLINDED, _POINT_BYTES)
+def await_lookup(channel: Channel) -> list[bytes]:
+    """A blinded point for each id. Check the policy before answering them."""
+    return _receive(channel, _BLINDED, _POINT_BYTES, range(1, MOST_IDS + 1))
 
 
-def answer_lookup(channel: Channel, directory: Directory, blinded: bytes) -> int | None:
-    """The id's row, or None if any party lacks the id."""
-    _send(channel, KEYED, _multiply(directory.key.tobytes(), blinded))
-    ticket = _receive(channel, TICKET, KEY_BYTES)
-    if ticket == _NO_TICKET:
-        return None
-    place = _place(directory.tags, ticket)
-    if place is None:
+def answer_lookup(channel: Channel, directory: Directory, blinded: list[bytes]) -> list[int]:
+    """The rows of the ids that every party holds, in the order asked."""
+    key = directory.key.tobytes()
+    channel.send_bytes(_KEYED, b"".join(_multiply(key, point) for point in blinded))
+    tickets = _receive(channel, _TICKETS, KEY_BYTES, [len(blinded)])
+    places = [_place(directory.tags, ticket) for ticket in tickets if ticket != _NO_TICKET]
+    if None in places:
         raise ProtocolError("the partner announced a common id that this party does not hold")
-    return int(directory.rows[place])
+    return [int(directory.rows[place]) for place in places]
 
 
 def point_of(id: str) -> bytes:
@@ -119,7 +146,7 @@ def point_of(id: str) -> bytes:
 def _inverse_scalars() -> tuple[bytes, bytes]:
     """X25519 takes only scalars 8t with t in [2^251, 2^252). It also ignores a point's sign, and
     for all but 2^-126 of the residues either t or -t is in that range."""
-    t = 2**251 + secrets.randbits(251)
+    t = 2**251 + int.from_bytes(os.urandom(_POINT_BYTES)) % 2**251
     inverse = pow(64 * t, -1, _ORDER)
     inverse = max(inverse, _ORDER - inverse)
     return (8 * t).to_bytes(_POINT_BYTES, "little"), (8 * inverse).to_bytes(_POINT_BYTES, "little")
@@ -146,9 +173,8 @@ def _place(tags: Array, ticket: bytes) -> int | None:
     return place if tags[place : place + 1].tobytes() == tag else None
 
 
-def _send(channel: Channel, kind: Bulk, data: bytes) -> None:
-    channel.send_array(kind, np.frombuffer(data, np.uint8))
-
-
-def _receive(channel: Channel, kind: Bulk, size: int) -> bytes:
-    return channel.receive_array(kind, size).tobytes()
+def _receive(channel: Channel, kind: str, size: int, counts: Container[int]) -> list[bytes]:
+    payload = channel.receive_bytes(kind)
+    if len(payload) % size or len(payload) // size not in counts:
+        raise ProtocolError(f"the partner's {kind} message has the wrong size")
+    return [payload[span] for span in spans(len(payload), size)]

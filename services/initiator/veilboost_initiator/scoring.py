@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from veilboost_common.arrays import Floats
+from veilboost_common.arrays import Array, Floats
 from veilboost_common.data.table import Table
 from veilboost_common.errors import InputError
 from veilboost_common.protocols.channel import Channel
@@ -50,7 +50,7 @@ class ScoringSession:
         for receiver in self._receivers:
             receiver.stock()
 
-    def owners(self, table: Table) -> list[Sides]:
+    def owners(self, table: Table | Array) -> list[Sides]:
         return [LocalSides(self._own, table), *self._partners]
 
     def margins(self, table: Table) -> Floats:

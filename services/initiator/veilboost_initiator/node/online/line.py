@@ -1,23 +1,15 @@
-"""One open session with each of a model's partners, which serves one call at a time."""
+"""One open session with each of a model's partners, which serves one round of calls at a time."""
 
 import math
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from functools import cached_property
 
-from veilboost_common.arrays import Array
 from veilboost_common.crypto.randomness import derive_key, fresh_key
-from veilboost_common.datasets.limits import MAX_ROWS
-from veilboost_common.errors import (
-    InputError,
-    PartnerUnreachable,
-    PolicyRefusal,
-    ProtocolError,
-    VeilboostError,
-)
+from veilboost_common.errors import InputError, PartnerUnreachable, PolicyRefusal, VeilboostError
 from veilboost_common.node import online
 from veilboost_common.node.identity import Card
 from veilboost_common.node.ledger import Account
@@ -25,7 +17,7 @@ from veilboost_common.node.state import Node
 from veilboost_common.node.streams import PROTOCOL_VERSION, DialledChannel
 from veilboost_common.protocols import lookup
 from veilboost_common.protocols.scoring import OwnSplits
-from veilboost_common.wire.online_pb2 import Listing, OnlineTerms
+from veilboost_common.wire.online_pb2 import OnlineTerms
 from veilboost_common.wire.session_pb2 import Opening, Pairing
 from veilboost_initiator.model import Model
 from veilboost_initiator.reasons import Explainer
@@ -41,8 +33,8 @@ class Target:
     def __init__(self, model: Model, datasets: Mapping[str, str]) -> None:
         self.model, self.datasets = model, datasets
         self.own_rules = OwnSplits([tree.own_rules() for tree in model.trees]).rules
-        # Each partner's tags, under the name that it gave them. One line fetches them for all.
-        self.listings: dict[str, tuple[bytes, Array]] = {}
+        # Each partner's tags. One line fetches them for all.
+        self.listings = [lookup.Tags() for _ in model.partners]
         self._dialling = threading.Lock()
         self._failed_at, self._failure = -math.inf, PartnerUnreachable()
 
@@ -63,8 +55,8 @@ class Target:
 class Sessions:
     """What lasts as long as the connections do."""
 
-    def __init__(self, scoring: ScoringSession, tags: list[Array]) -> None:
-        self.scoring, self.tags = scoring, tags
+    def __init__(self, scoring: ScoringSession, listings: list[lookup.Tags]) -> None:
+        self.scoring, self.listings = scoring, listings
 
     @cached_property
     def explainer(self) -> Explainer:
@@ -85,19 +77,19 @@ class Line:
         self._sessions: Sessions | None = None
         self.last_used = time.monotonic()
 
-    def find(self, id: str, arrived: float) -> Sessions | None:
-        """None if a partner lacks the id. Otherwise the partners now wait to route its row."""
+    def find(self, ids: Sequence[str], arrived: float) -> tuple[Sessions, list[bool]]:
+        """Which ids every partner holds. The partners now wait to route those rows, if any."""
         cards = [self._node.home.partner(name) for name in self.target.model.partners]
         if self._sessions and cards == self._cards:
             try:
-                return self._look_up(self._sessions, id)
+                return self._sessions, self._look_up(self._sessions, ids)
             except (InputError, PolicyRefusal):
                 raise
             except VeilboostError:
                 pass  # since the last call, a partner has restarted or replaced its data set
         self.close()
         self._sessions = self._open(cards, arrived)
-        return self._look_up(self._sessions, id)
+        return self._sessions, self._look_up(self._sessions, ids)
 
     def interrupt(self, reason: VeilboostError) -> None:
         """From any thread."""
@@ -109,20 +101,20 @@ class Line:
         for channel in channels:
             channel.close()
 
-    def _look_up(self, sessions: Sessions, id: str) -> Sessions | None:
-        asked = lookup.Lookup(self._channels, id)
+    def _look_up(self, sessions: Sessions, ids: Sequence[str]) -> list[bool]:
+        asked = lookup.Lookup(self._channels, ids)
         sessions.scoring.stock()
-        tickets = asked.tickets(sessions.tags)
+        tickets = asked.tickets(sessions.listings)
         with self._node.store.transaction():
             for account in self._accounts:
-                online.enter_call(self._node, account)
+                online.enter_calls(self._node, account, len(ids))
         asked.conclude(tickets)
-        return None if tickets is None else sessions
+        return [some is not None for some in tickets]
 
     def _open(self, cards: list[Card], arrived: float) -> Sessions:
         target, self._cards = self.target, cards
         with target.dialling(arrived):
-            for card in cards:
+            for card, held in zip(cards, target.listings, strict=True):
                 self._channels.append(channel := DialledChannel(self._node.home, card))
                 opening = Opening(
                     protocol_version=PROTOCOL_VERSION,
@@ -131,20 +123,11 @@ class Line:
                     pairings=[Pairing(dataset=target.datasets[card.name], ids=1)],
                 )
                 channel.send(opening)
-                held = target.listings.get(card.name, (b"",))[0]
-                channel.send(OnlineTerms(model=target.model.run, listing=held))
-            tags = list(map(self._fetch_tags, self._channels, self._accounts))
-        return Sessions(ScoringSession(target.model, self._channels), tags)
-
-    def _fetch_tags(self, channel: DialledChannel, account: Account) -> Array:
-        listing, listings, partner = (
-            channel.receive(Listing),
-            self.target.listings,
-            account.participant,
-        )
-        if not (listing.name and 0 < listing.ids <= MAX_ROWS):
-            raise ProtocolError(f"{partner} announced a list of ids that cannot be")
-        online.enter_listing(self._node.ledger, account)
-        if partner not in listings or listings[partner][0] != listing.name:
-            listings[partner] = listing.name, channel.receive_array(lookup.TAGS, listing.ids)
-        return listings[partner][1]
+                channel.send(OnlineTerms(model=target.model.run, listing=held.name))
+            for at, account in enumerate(self._accounts):
+                target.listings[at] = lookup.receive_listing(
+                    self._channels[at], target.listings[at]
+                )
+                online.enter_listing(self._node.ledger, account)
+            listings = [*target.listings]
+        return Sessions(ScoringSession(target.model, self._channels), listings)

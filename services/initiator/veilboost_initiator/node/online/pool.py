@@ -3,15 +3,14 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from queue import SimpleQueue
+from collections.abc import Mapping
 
 from veilboost_common.errors import VeilboostError
 from veilboost_common.node.failures import Busy
 from veilboost_common.node.logs import log, loggable
 from veilboost_common.node.state import Node
 from veilboost_initiator.model import Model
+from veilboost_initiator.node.online.calls import Call, Fields, answer_round, next_round
 from veilboost_initiator.node.online.line import Line, Target
 
 _MOST_TARGETS = 16
@@ -25,7 +24,7 @@ class _Lines:
         self.target = target
         self.all = [Line(node, target, number) for number in range(node.settings.score_sessions)]
         self.free = [*self.all]  # the last is the most recently used, so light traffic needs one
-        self.waiting: deque[SimpleQueue[Line]] = deque()
+        self.waiting: deque[Call] = deque()
 
     @property
     def unused(self) -> bool:
@@ -40,37 +39,50 @@ class Pool:
         self._stopped = threading.Event()
         threading.Thread(target=self._close_idle_lines, name="online", daemon=True).start()
 
-    @contextmanager
-    def line(self, job: str, datasets: Mapping[str, str]) -> Iterator[Line]:
-        """A line for the model that `job` trained. Calls get them in order of arrival."""
+    def target(self, job: str, datasets: Mapping[str, str]) -> Target:
+        """The model that `job` trained, with those data sets."""
         datasets = dict(sorted(datasets.items()))
-        key = (job, *datasets, *datasets.values())
-        turn: SimpleQueue[Line] = SimpleQueue()
-        lines = self._lines.get(key) or _Lines(
-            self._node, Target(self._node.models.load(job, Model), datasets)
-        )
+        lines = self._lines.get(_key(job, datasets))
+        return lines.target if lines else Target(self._node.models.load(job, Model), datasets)
+
+    def answer(self, target: Target, call: Call) -> Fields:
+        """Calls take lines in order of arrival. The first to wait leads those behind it."""
+        key = _key(target.model.run, target.datasets)
         with self._lock:
             if key not in self._lines:
                 self._make_room()
-            lines = self._lines.setdefault(key, lines)
+                self._lines[key] = _Lines(self._node, target)
+            lines = self._lines[key]
             if lines.free:
-                turn.put(lines.free.pop())
+                call.turn.put((lines.free.pop(), [call]))
             elif sum(len(some.waiting) for some in self._lines.values()) < _MOST_WAITING:
-                lines.waiting.append(turn)
+                lines.waiting.append(call)
             else:
                 raise Busy(f"{_MOST_WAITING} online calls are already waiting; try again")
-        line = turn.get()
+        if turn := call.turn.get():
+            self._lead(lines, *turn)
+        return call.outcome.result()
+
+    def _lead(self, lines: _Lines, line: Line, calls: list[Call]) -> None:
         try:
             if self._stopped.is_set():
                 raise Busy("the node is stopping")
-            yield line
+            answer_round(line, calls)
+        except BaseException as error:
+            for call in calls:
+                if not call.outcome.done():
+                    call.outcome.set_exception(error)
+            line.close()  # its protocols may have stopped midway
         finally:
             line.last_used = time.monotonic()
             with self._lock:
                 if lines.waiting:
-                    lines.waiting.popleft().put(line)
+                    following = next_round(lines.waiting)
+                    following[0].turn.put((line, following))
                 else:
                     lines.free.append(line)
+            for call in calls[1:]:
+                call.turn.put(None)
 
     def stop(self) -> None:
         self._stopped.set()
@@ -107,3 +119,7 @@ class Pool:
                     line.close()
                 if len(idle) == len(lines.all):
                     del self._lines[key]
+
+
+def _key(job: str, datasets: Mapping[str, str]) -> tuple[str, ...]:
+    return job, *datasets, *datasets.values()

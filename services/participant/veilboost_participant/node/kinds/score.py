@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from veilboost_common.crypto.randomness import derive_key
 from veilboost_common.errors import PartnerUnreachable
 from veilboost_common.node import metrics, online
@@ -14,7 +16,7 @@ from veilboost_common.node.failures import Busy
 from veilboost_common.node.files import locked
 from veilboost_common.protocols import lookup
 from veilboost_common.protocols.scoring import OwnSplits
-from veilboost_common.wire.online_pb2 import Listing, OnlineTerms
+from veilboost_common.wire.online_pb2 import OnlineTerms
 from veilboost_participant.node.session import Budget, Session
 from veilboost_participant.scoring import ScoringSession
 from veilboost_participant.share import Share
@@ -37,9 +39,7 @@ def run(session: Session) -> dict[str, Any]:
         directory = _directory(session)
         _check_consent(session, terms.model)
         online.enter_listing(session.node.ledger, session.holdings[0].account)
-        session.channel.send(Listing(name=directory.name, ids=len(directory.tags)))
-        if terms.listing != directory.name:
-            session.channel.send_array(lookup.TAGS, directory.tags)
+        lookup.send_listing(session.channel, directory, terms.listing)
         session.meter.begin("score")
         return {"calls": _answer_calls(session, share, directory), "model": terms.model}
 
@@ -57,13 +57,14 @@ def _answer_calls(session: Session, share: Share, directory: lookup.Directory) -
         if node.datasets.token(account.dataset) != session.snapshot.directory.name:
             raise Busy("its data set has just been replaced; call again")
         with node.store.transaction():
-            session.check_budget(_QUOTA, 1, 1)
-            online.enter_call(node, account)
-        calls += 1
-        row = lookup.answer_lookup(channel, directory, blinded)
-        if row is not None:
-            scoring.serve(columns.values(slice(row, row + 1)))
-        metrics.ONLINE_CALLS.labels("unmatched" if row is None else "ok").inc()
+            session.check_budget(_QUOTA, len(blinded), len(blinded))
+            online.enter_calls(node, account, len(blinded))
+        calls += len(blinded)
+        if rows := lookup.answer_lookup(channel, directory, blinded):
+            scoring.serve(np.hstack([columns.values(slice(row, row + 1)) for row in rows]))
+            metrics.ONLINE_CALLS.labels("ok").inc(len(rows))
+        if unmatched := len(blinded) - len(rows):
+            metrics.ONLINE_CALLS.labels("unmatched").inc(unmatched)
         scoring.sender.stock()
 
 
