@@ -19,13 +19,14 @@ class Agreeable:
         self.channel, self.sent_before_opening = channel, None
 
     def admit(self, rows):
+        assert not self.channel.bytes_sent
         self.rows = rows
 
     def before_opening(self):
         self.sent_before_opening = self.channel.bytes_sent
 
     def progress(self, done, total):
-        self.done = done
+        pass
 
     def release(self, feature):
         return feature

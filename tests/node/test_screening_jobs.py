@@ -1,11 +1,15 @@
 """Screening through real nodes: selections, training on them, the policy and the ledger."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import polars as pl
 import pytest
 
 from nodes import cli, cli_text, tables
 from veilboost import InputError, PolicyRefusal, VeilboostError
+from veilboost_common.wire.screening_pb2 import ScreeningTerms
+from veilboost_participant.node.kinds.screen import _Consent
 
 SMALL = {"trees": 2, "depth": 3, "bins": 8}
 
@@ -83,6 +87,30 @@ def test_one_run_on_500_rows_fits_the_default_budget_and_repeats_do_not(bank, te
     assert bank.selection(data).job == job.id
 
 
+def test_spending_outlasts_a_restart_and_follows_the_data_to_other_rows_and_names(
+    bank, telco, data
+):
+    own, theirs = tables(data)
+    screen(bank, data)
+    telco.kill()
+    telco.restart()
+    telco.add_dataset(f"{data}-new", theirs, id="key", allow="bank")
+    telco.add_dataset(data, theirs[1:], id="key", replace=True)
+    bank.add_dataset(data, own[:600], id="id", label="bad", replace=True)
+    for name in data, f"{data}-new":
+        with pytest.raises(PolicyRefusal, match="screening_budget"):
+            bank.screen(data, {"telco": name}, selection=data, replace=True)
+        assert telco.policies(name)[0].spent["screening_budget"] == pytest.approx(8 / 1000)
+
+
+def test_a_job_that_breaks_off_before_its_sums_pays_for_the_numbers_of_scores():
+    session = Mock(spec=["policy", "partner", "node", "enter", "check_budget", "spend"])
+    session.policy().feature_release = "none"
+    consent = _Consent(session, ScreeningTerms(method="ranks"))
+    consent.admit(600)
+    session.spend.assert_called_once_with("screening_budget", 1, 600)
+
+
 def test_the_policy_can_forbid_screening(bank, telco, data):
     telco.set_policy(data, "bank", operations=["train"])
     with pytest.raises(PolicyRefusal, match="operations"):
@@ -106,6 +134,14 @@ def test_too_few_events_are_refused_before_the_partner_is_called(bank, telco, da
     with pytest.raises(InputError, match=r"Too few events.*only 4 of 1,100"):
         screen(bank, data)
     assert not telco.audit(dataset=data)
+
+
+def test_a_blind_sample_says_what_it_left_out(bank, telco, data):
+    telco.set_policy(data, "bank", screening_budget=1)
+    words = ("screen", data, "--with", f"telco:{data}", "--selection", data, "--method", "dcov")
+    printed = cli_text(*words, "--sample-rows", 100, "--home", bank.home.path)
+    assert "only 100 of the 1,000 rows" in printed
+    assert "--method ranks tests every row" in printed
 
 
 def test_the_commands_show_and_write_the_ranked_table(bank, telco, data, tmp_path):

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from loopback import run_pair
-from screening_runs import Agreeable, label_of, secure
+from screening_runs import label_of, secure
 from tables import mixed_columns, table_of
 from veilboost_common.errors import ProtocolError
-from veilboost_common.protocols.screening import RemoteSource, answer_screening, sums_per_feature
+from veilboost_common.protocols.screening import RemoteSource, check_terms, sums_per_feature
 from veilboost_common.screening.engine import screen, terms_of
 from veilboost_common.screening.labels import Label
 from veilboost_common.screening.sources import LocalSource
@@ -75,8 +76,9 @@ def payloads(frames, kind):
 
 
 def looks_uniform(payload):
+    """For many kilobytes, of which uniform ones fail with a chance of 1e-12."""
     counts = np.bincount(np.frombuffer(payload, np.uint8), minlength=256)
-    return ((counts - counts.mean()) ** 2 / counts.mean()).sum() < 255 + 8 * 510**0.5
+    return stats.chisquare(counts).pvalue > 1e-12
 
 
 def test_a_participant_sees_the_same_whatever_the_labels_but_for_the_selection():
@@ -96,14 +98,16 @@ def test_hints_and_shares_are_fresh_and_nothing_is_opened_before_consent(method)
     column = 1.0 * (np.arange(ROWS) % 2)
     table = table_of({f"copy{at}": column for at in range(64)})
     label = label_of(1 * (np.arange(ROWS) // 2 % 4 == 0))
-    options = ScreenOptions(method=method, **{"sample_rows": 100} if method == "dcov" else {})
+    # Each method then opens 64 sums at once, which fill whole words and leave no padding.
+    alone = {"sample_rows": 100, "group_size": 1}
+    options = ScreenOptions(method=method, **alone if method == "dcov" else {})
     runs = [secure(table_of({}, ROWS), [table], label, options) for _ in range(2)]
     for kind in ("stacked.hint", "stacked.shares"):
         first, second = (payloads(run[0][2][0], kind) for run in runs)
         words = np.frombuffer(first + second, np.uint64)
         assert len(np.unique(words)) == len(words) > 0
-        assert looks_uniform(first)
     (_, _, (seen,)), (_, consent, _) = runs[0]
+    assert looks_uniform(payloads(seen, "stacked.hint"))
     sent = np.cumsum([len(frame.kind) + len(frame.payload) for frame in seen])
     early = {
         f.kind for f, total in zip(seen, sent, strict=True) if total <= consent.sent_before_opening
@@ -117,9 +121,8 @@ def test_hints_and_shares_are_fresh_and_nothing_is_opened_before_consent(method)
     ids=str,
 )
 def test_terms_out_of_range_are_refused(terms):
-    table = table_of({"x": np.arange(ROWS)})
     with pytest.raises(ProtocolError, match="out of range"):
-        answer_screening(None, table, ScreeningTerms(**terms), Agreeable(None))
+        check_terms(ScreeningTerms(**terms))
 
 
 def test_an_offer_of_too_many_features_is_refused():

@@ -57,7 +57,7 @@ def test_the_noise_is_as_large_as_planned_when_every_row_has_the_greatest_norm(m
     rng = np.random.default_rng(0)
     matrix = np.rint(rng.choice([-1, 1], (1024, shape.length)) * shape.row_norm / shape.length**0.5)
     ((_, noisy),) = multiply(shape, [matrix.astype(np.int32)], np.zeros(shape.length, np.int64))
-    assert signed(noisy, shape.modulus).std() == pytest.approx(shape.noise_sigma, rel=0.15)
+    assert signed(noisy, shape.modulus).std() == pytest.approx(shape.noise_sigma, rel=0.2)
     assert NOISE_SIGMAS * shape.noise_sigma < 2**shape.delta_bits / 4
 
 

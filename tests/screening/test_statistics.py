@@ -11,7 +11,7 @@ from veilboost_common.errors import InputError
 from veilboost_common.screening.cells import MIN_BIN_ROWS, describe_evidence_cells, evidence_cells
 from veilboost_common.screening.distances import UNIT, arrange, distance_norm
 from veilboost_common.screening.engine import screen, terms_of
-from veilboost_common.screening.labels import Label, rows_to_test
+from veilboost_common.screening.labels import Label, rows_to_test, sampling_note
 from veilboost_common.screening.scores import SCORE_UNIT, score_batches, score_norm
 from veilboost_common.screening.significance import discoveries
 from veilboost_common.screening.sources import LocalSource
@@ -208,6 +208,18 @@ def test_a_blind_sample_ignores_the_labels_and_a_case_control_one_keeps_the_even
         assert (first.take(rows).events, len(rows)) == (events, events + controls)
         assert (np.diff(rows) > 0).all()
     assert first.take(sample(first, sampling="case-control", sample_rows=200)).events == 100
+
+
+def test_a_blind_sample_that_leaves_rows_out_comes_with_advice():
+    def note(values, **given):
+        label, options = label_of(values), ScreenOptions(**given)
+        return sampling_note(label, options, rows_to_test(label, options))
+
+    rare = np.arange(9000) < 450
+    assert "of the 450 events" in note(rare, method="dcov")
+    assert "case-control" not in note(np.arange(9000), method="dcov")
+    assert note(rare) is note(rare[:2000], method="dcov") is None
+    assert note(rare, method="dcov", sampling="case-control") is None
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from veilboost.cli.flags import PATH, check_writable, model_flags, operates
+from veilboost.cli.flags import PATH, check_table, model_flags, operates
 from veilboost.cli.following import costs, detached, finished, follow, job_flags
 from veilboost.cli.output import Output, fields, table
 from veilboost_common.screening_options import ScreenOptions
@@ -46,7 +46,7 @@ def screen(
     if output and detach:
         raise click.UsageError("with --detach, write the table later: `selections show --output`")
     if output:
-        check_writable(output)
+        check_table(output)
     job = client.submit("screen", dataset, partners, parameters, request_id=request_id)
     if detach:
         return detached(job)
@@ -100,6 +100,8 @@ def describe_ranking(
     shown = table(header, (row[: len(header)] for row in ranking.head(_ROWS_SHOWN).rows()))
     if len(ranking) > _ROWS_SHOWN and not output:
         shown += f"\n... and {len(ranking) - _ROWS_SHOWN:,} more; --output writes them all."
+    if summary["note"]:
+        shown += f"\n\n{summary['note']}"
     names = ("method", "label", "rows", "rows_tested", "events_tested", "features", "tests")
     about = fields({name: summary[name] for name in names} | {"selected": _counts(summary)})
     return Output({"ranking": ranking.to_dicts()}, f"{about}\n\n{shown}")

@@ -64,7 +64,7 @@ class Consent(Protocol):
     """The participant's say in a job. Any call may raise to end it."""
 
     def admit(self, rows: int) -> None:
-        """Told the number of rows to be tested, before any work."""
+        """Told the number of rows to be tested, before anything is said of them."""
 
     def before_opening(self) -> None:
         """Called once. Until then, a job that breaks off has disclosed no sum."""
@@ -164,8 +164,7 @@ class RemoteSource(Source):
 def answer_screening(
     channel: Channel, table: AlignedTable, terms: ScreeningTerms, consent: Consent
 ) -> Answered:
-    """The participant's role."""
-    check_terms(terms)
+    """The participant's role, on terms that have passed `check_terms`."""
     if terms.method == "dcov":
         table = on_rows(table, _receive_flags(channel, table.rows))
     if not MIN_ROWS <= table.rows <= most_tested_rows(terms):

@@ -80,6 +80,22 @@ def rows_to_test(label: Label, options: ScreenOptions) -> Integers:
     return sample
 
 
+def sampling_note(label: Label, options: ScreenOptions, sample: Integers) -> str | None:
+    """What a user must know before trusting a selection that was made on a blind sample."""
+    if options.sampling != "blind" or len(sample) == len(label.values):
+        return None
+    held = f"{len(sample):,} of the {len(label.values):,} rows"
+    if label.kind == "binary":
+        held += f", with {label.take(sample).events:,} of the {label.events:,} events"
+    remedy = {
+        "binary": "--method ranks tests every row. --sampling case-control keeps the events, but "
+        "tells the partner that the other rows are controls.",
+        "number": "--method ranks tests every row.",
+        "classes": "--method ranks tests every row, given a label of one class against the rest.",
+    }
+    return f"dcov tested only {held}, so it may miss useful features. {remedy[label.kind]}"
+
+
 def _case_control(label: Label, options: ScreenOptions) -> Integers:
     # Keyed by the labels: a partner that could draw the controls itself would know the events.
     key = derive_key("case-control sample", options.seed, label.scores().tobytes())

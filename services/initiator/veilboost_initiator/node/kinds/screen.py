@@ -14,7 +14,7 @@ from veilboost_common.node.screening import FEATURES_AT_ONCE, screening_subjects
 from veilboost_common.node.state import Node
 from veilboost_common.protocols.screening import RemoteSource, sums_per_feature
 from veilboost_common.screening.engine import screen, terms_of
-from veilboost_common.screening.labels import Label, check_label, rows_to_test
+from veilboost_common.screening.labels import Label, check_label, rows_to_test, sampling_note
 from veilboost_common.screening.sources import LocalSource
 from veilboost_initiator.node.parameters import ScreenParameters
 from veilboost_initiator.node.run import Kind, Plan, Run
@@ -41,7 +41,8 @@ def run(run: Run, parameters: ScreenParameters) -> dict[str, Any]:
     rows = run.align()
     table = aligned(snapshot, rows, runner=run.runner)
     label = _read_label(snapshot, rows)
-    tested = len(rows_to_test(label, options))
+    sample = rows_to_test(label, options)
+    tested = len(sample)
     for link in run.links:
         run.enter(link, *screening_subjects(terms, link.releases), rows=tested)
         run.enter(link, ledger.SCREENING_SUMS, rows=tested, amount=sums_per_feature(terms))
@@ -68,6 +69,7 @@ def run(run: Run, parameters: ScreenParameters) -> dict[str, Any]:
         "tests": sum(found.tests for found in outcome.findings),
         "secure_tests": sum(found.tests for found in outcome.findings[1:]),
         "selected": selection.selected,
+        "note": sampling_note(label, options, sample),
     }
     stored = summary | {"dataset": run.job.dataset, "options": to_fields(options)}
     run.node.selections.put(run.job.id, parameters.selection, selection, stored, complete=True)

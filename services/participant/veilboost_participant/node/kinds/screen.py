@@ -82,9 +82,12 @@ class _Consent:
         self._rows = rows
         self._session.enter(*screening_subjects(self._terms, self.releases), rows=rows)
         self.check_budget(rows)
+        # A feature's number of scores goes out with its hints, and shows whether it varies on
+        # these rows. Were that free, jobs broken off on chosen rows would locate a rare value.
+        self._session.spend("screening_budget", 1, rows)
 
     def before_opening(self) -> None:
-        self._session.spend("screening_budget", self._sums, self._rows)
+        self._session.spend("screening_budget", self._sums - 1, self._rows)
 
     def progress(self, done: int, total: int) -> None:
         self._session.step("screening", done, total)
