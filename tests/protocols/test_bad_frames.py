@@ -1,4 +1,4 @@
-"""Each role of training and scoring, against a mock partner that replays a damaged recording.
+"""Each role of each job, against a mock partner that replays a damaged recording.
 
 With the operating system's randomness held constant, a role repeats its recorded run up to the
 damage. Every run must finish or raise a VeilboostError. A seeded sample of the damages is tried;
@@ -11,18 +11,25 @@ import random
 from functools import cache
 
 import numpy as np
+import polars as pl
 import pytest
 from google.protobuf import symbol_database
 from nacl import bindings
 
 from federation import blank_model
 from loopback import run_pair
+from screening_runs import Agreeable, label_of
 from tables import table_of
+from veilboost_common.crypto.paillier import PrivateKey
 from veilboost_common.data.cache import Cache
 from veilboost_common.errors import PartnerUnreachable, ProtocolError, VeilboostError
+from veilboost_common.protocols import lookup, paillier, screening
 from veilboost_common.protocols.channel import Channel
+from veilboost_common.screening.engine import screen, terms_of
+from veilboost_common.screening_options import ScreenOptions
 from veilboost_common.wire import training_pb2 as wire
 from veilboost_common.wire.peer_pb2 import Frame
+from veilboost_common.wire.screening_pb2 import ScreeningTerms
 from veilboost_initiator import scoring
 from veilboost_initiator.rounds import Examples
 from veilboost_initiator.training import plan_for, train
@@ -38,8 +45,10 @@ JOBS = {
     "sealed": {"trees": 1, "early_stopping_rounds": 1},
     "open": {"trees": 1, "split_search": "open"},
     "multiway": {"learner": "c45", "split_search": "open"},
+    "paillier": {"trees": 1, "split_search": "open", "cipher": "paillier"},
 }
-CONVERSATIONS = [(job, side) for job in (*JOBS, "scoring") for side in (0, 1)]
+SCREENINGS = {"ranks": {}, "iv": {}, "dcov": {"sample_rows": 60}}
+CONVERSATIONS = [(job, n) for job in (*JOBS, *SCREENINGS, "scoring", "lookup") for n in (0, 1)]
 
 
 class Replay(Channel):
@@ -58,6 +67,8 @@ class Replay(Channel):
 @pytest.fixture(scope="module", autouse=True)
 def constant_randomness():
     with pytest.MonkeyPatch.context() as patch:
+        key = PrivateKey()  # its two primes must differ
+        patch.setattr(paillier, "PrivateKey", lambda: key)
         patch.setattr(os, "urandom", lambda count: bytes(range(1, count + 1)))
         for name in dir(bindings):
             if "ed25519" in name and callable(function := getattr(bindings, name)):
@@ -66,6 +77,10 @@ def constant_randomness():
 
 
 def roles(job):
+    if job in SCREENINGS:
+        return screening_roles(ScreenOptions(method=job, **SCREENINGS[job]))
+    if job == "lookup":
+        return lookup_roles()
     if job == "scoring":
         model, share = recording("sealed")[0]
         return (
@@ -85,6 +100,34 @@ def roles(job):
 def participant(channel, share, monotone):
     grant = Grant(monotone=monotone)
     return serve_training(channel, THEIRS, share, grant, Cache(), lambda share: None, THEIRS)
+
+
+def screening_roles(options):
+    def initiator(channel):
+        channel.send(terms_of(options))
+        source = screening.RemoteSource(channel)
+        screen([source], label_of(LABELS), options)
+        source.released_names()
+
+    def answerer(channel):
+        screening.check_terms(terms := channel.receive(ScreeningTerms))
+        screening.answer_screening(channel, THEIRS, terms, Agreeable(channel))
+
+    return initiator, answerer
+
+
+def lookup_roles():
+    def initiator(channel):
+        listing = lookup.receive_listing(channel, lookup.Tags())
+        asked = lookup.Lookup([channel], ["b", "z"])
+        asked.conclude(asked.tickets([listing]))
+
+    def answerer(channel):
+        directory = lookup.make_directory(pl.Series(["a", "b", "c"]))
+        lookup.send_listing(channel, directory, b"")
+        lookup.answer_lookup(channel, directory, lookup.await_lookup(channel))
+
+    return initiator, answerer
 
 
 @cache
@@ -107,6 +150,7 @@ def places(job, side):
         for at, frame in enumerate(recording(job)[1][side])
         if is_message(frame) or frame.kind not in kinds[:at] or frame.kind not in kinds[at + 1 :]
         if job in ("sealed", "scoring") or not frame.kind.startswith(("base", "ot_", "lattice"))
+        if job != "paillier" or frame.kind.startswith("paillier")
     ]
 
 
@@ -124,7 +168,9 @@ def extreme_variants(message):
         if field.message_type:
             values = [*extreme_variants(getattr(message, field.name))]
         elif field.type == field.TYPE_STRING:
-            values = ["", "open", "id3", "\x00" * 999]
+            values = ["", "open", "id3", "iv", "dcov", "ranks", "\x00" * 999]
+        elif field.type == field.TYPE_BYTES:
+            values = [b"", bytes(999)]
         elif field.type == field.TYPE_DOUBLE:
             values = [np.nan, -1, 5e-324, np.inf]
         elif field.type == field.TYPE_BOOL:

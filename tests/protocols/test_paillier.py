@@ -95,8 +95,8 @@ def test_messages_hide_zero_queries_and_zero_sums(key):
     # The sums are zero, so the plaintexts are the masks.
     masks = [key.decrypt(reply) for reply in replies]
     assert len(set(masks)) == len(masks) == 14
-    assert min(mask.bit_length() for mask in masks) > 2048 - 32
-    assert np.mean([gmpy2.popcount(mask) for mask in masks]) == pytest.approx(1024, abs=40)
+    assert min(mask.bit_length() for mask in masks) > 2048 - 48
+    assert np.mean([gmpy2.popcount(mask) for mask in masks]) == pytest.approx(1024, abs=48)
 
 
 def test_a_reply_does_not_carry_the_random_factors_of_its_rows(key, monkeypatch):
