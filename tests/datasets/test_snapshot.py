@@ -125,6 +125,7 @@ def test_whole_numbers_are_stored_narrow_only_where_exact(add, small_blocks, lat
 @pytest.fixture
 def grouped_parquet(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "GROUP_CELLS", 1)
+    monkeypatch.setattr(parquet, "GROUP_CELLS_A_COLUMN", 1)
     monkeypatch.setattr(cell_file, "BATCH_BYTES", 1)
     values = np.random.default_rng(0).standard_normal((40, 7))
     frame = pl.DataFrame({f"x{at}": column for at, column in enumerate(values)})

@@ -13,7 +13,7 @@ import polars as pl
 
 from veilboost_common.datasets.collector import Collector, Piece
 
-_STRIDE = 1 << 18  # keeps the census in the processor's cache
+_STRIDE = 1 << 19  # keeps the census in the processor's cache
 
 
 class Census(NamedTuple):
@@ -29,7 +29,7 @@ class Grid(NamedTuple):
     texts: dict[int, pl.Series]
 
 
-def take_census(block: bytes, separator: str, count_dots: bool = True) -> Census:
+def take_census(block: bytes, separator: str, count_dots: bool) -> Census:
     """Counts as if a line feed came before the block."""
     data = np.frombuffer(block, np.uint8)
     lines = separators = dots = 0
@@ -96,4 +96,4 @@ def read_grid(block: bytes, separator: str, table: Collector, typed: set[int]) -
 
 def _text_census(columns: Iterable[pl.Series], separator: str) -> Census:
     joined = pl.concat([column.alias("") for column in columns]).str.join("\n")
-    return take_census(joined.cast(pl.Binary).item(), separator)
+    return take_census(joined.cast(pl.Binary).item(), separator, count_dots=True)

@@ -26,8 +26,8 @@ _total = re.compile(
 def rate_header(row: Sequence[str], options: DatasetOptions) -> tuple[int, int]:
     """How many of the id and label columns a row names, and how many cells it fills."""
     wanted = [*options.id, *([options.label] if options.label else [])]
-    names = set(map(fold, row))
-    return sum(fold(name) in names for name in wanted), sum(bool(cell.strip()) for cell in row)
+    names = set(fold("\0".join(row)).split("\0"))  # at once, for a row may be very wide
+    return sum(fold(name) in names for name in wanted), sum(map(bool, map(str.strip, row)))
 
 
 def find_header(rows: Sequence[Sequence[str]], options: DatasetOptions) -> int:

@@ -14,9 +14,9 @@ from veilboost_common.datasets.text import read_ahead
 from veilboost_common.errors import InputError
 
 # Numbers are read a group of columns at a time, so that the disk stores one while the next is
-# decoded. Each reading parses the file's whole schema again.
+# decoded. A group of a wide file is larger, since each reading parses the whole schema again.
 GROUP_CELLS = 1 << 23
-_MOST_GROUPS = 16
+GROUP_CELLS_A_COLUMN = 10_000
 
 
 def read_parquet(files: list[Path], options: DatasetOptions) -> Collector:
@@ -72,7 +72,7 @@ class _Parts:
 
 
 def _numbers(parts: _Parts, positions: list[int], rows: int) -> Generator[Piece, None, None]:
-    size = max(GROUP_CELLS // rows, len(positions) // _MOST_GROUPS) + 1
+    size = max(GROUP_CELLS, GROUP_CELLS_A_COLUMN * len(positions)) // rows + 1
     groups = (parts.read(positions[at : at + size]) for at in range(0, len(positions), size))
     for group in read_ahead(groups):
         yield from map(_piece, group)

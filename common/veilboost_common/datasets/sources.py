@@ -76,7 +76,7 @@ def _read_path(path: Path, options: DatasetOptions) -> Collector:
             _check_options(options, "a workbook")
             return read_workbook(path, options)
         _check_options(options, "a text file")
-        return read_delimited(_blocks(_unpacked(file)), options, partial(_count_lines, path))
+        return read_delimited(_blocks(file), options, partial(_count_lines, path))
 
 
 def _parquet_parts(folder: Path) -> list[Path]:
@@ -121,8 +121,18 @@ def _unpacked(file: BufferedReader) -> BufferedIOBase | IO[bytes]:
         raise InputError("The archive is encrypted or of a rare kind. Unpack it first.") from None
 
 
-def _blocks(stream: BufferedIOBase | IO[bytes]) -> Iterator[bytes]:
-    return iter(partial(stream.read, text.BLOCK_BYTES), b"")
+def _blocks(file: BufferedReader) -> Iterator[bytes]:
+    stream = _unpacked(file)
+    while True:
+        size = text.BLOCK_BYTES
+        if stream is file and file.seekable():  # a block that ends with a line needs no copy
+            start = file.tell()
+            file.seek(start + size)
+            size += len(file.readline(size // 16))
+            file.seek(start)
+        if not (block := stream.read(size)):
+            return
+        yield block
 
 
 def _count_lines(path: Path, most: int) -> int:

@@ -98,7 +98,10 @@ def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
     for block in blocks:
         # A final CR waits for the LF that may follow it.
         end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
-        block, rest = (rest + memoryview(block)[:end], block[end:]) if end else (b"", rest + block)
+        if not end:
+            block, rest = b"", rest + block
+        elif rest or end < len(block):
+            block, rest = rest + memoryview(block)[:end], block[end:]
         if len(rest) > limits.MAX_LINE_BYTES:
             raise InputError(
                 f"A line is longer than {limits.MAX_LINE_BYTES >> 20} MiB, which is the limit."
