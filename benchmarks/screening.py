@@ -4,16 +4,19 @@ import argparse
 import importlib.util
 import json
 import multiprocessing
-import os
-import subprocess
+import resource
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
+import pyarrow
+import pyarrow.parquet
 from scipy import optimize, signal, special, stats
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
@@ -34,6 +37,7 @@ METHODS = {
     "dcov-case-control": {"method": "dcov", "sampling": "case-control"},
 }
 BLOCK = 10  # columns that correlate
+MOST_GENERATED = 10_000  # columns, for `speed`
 MARGINAL = 12  # of the 16 signals; the other four are two XOR pairs
 
 
@@ -135,11 +139,18 @@ def shuffled(arguments):
 
 def write_files(folder, rows, features, prototype):
     """Returns the signals, and the prototype's time on columns that are already in memory."""
-    labels, columns, signals = generate(0, rows, features)
+    labels, columns, signals = generate(0, rows, min(features, MOST_GENERATED))
+    # Further columns are views of these, slid along the rows so that they lose their signals.
+    laps, sources = np.divmod(np.arange(features - len(columns)), len(columns) - 1)
+    cells = columns.reshape(-1)
+    columns = [*columns, *(cells[start : start + rows] for start in sources * rows + laps + 1)]
     ids = {"id": np.arange(rows)}
     pl.DataFrame(ids | {"y": labels}).write_parquet(folder / "bank.parquet")
     named = {f"x{at}": column for at, column in enumerate(columns)}
-    pl.DataFrame(ids | named).write_parquet(folder / "telco.parquet")
+    # Unlike Polars, it encodes one column at a time, so a table of views need not fit in memory.
+    pyarrow.parquet.write_table(
+        pyarrow.table(ids | named), folder / "telco.parquet", use_dictionary=False
+    )
     if not prototype:
         return signals, None
     prototype, wall, cpu = load_prototype(prototype), time.perf_counter(), time.process_time()
@@ -148,21 +159,32 @@ def write_files(folder, rows, features, prototype):
     return signals, {"wall_s": time.perf_counter() - wall, "cpu_s": time.process_time() - cpu}
 
 
+def children_cpu_seconds():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def simulate_screen(folder, options):
-    """The command's result and costs. Its memory is that of its largest process."""
+    """The command's result and costs. Its memory is that of its largest process, with and without
+    the pages of mapped files, which the system takes back when it needs them."""
     command = [sys.executable, "-m", "veilboost", "simulate", "screen", "--json"]
     command += ["--initiator", folder / "bank.parquet", "--participant", folder / "telco.parquet"]
     command += ["--id=id", "--label=y", *(f"--{name}={value}" for name, value in options.items())]
-    started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        result = json.load(process.stdout)
-        usage = os.wait4(process.pid, 0)[2]
+    started, cpu, peaks = time.perf_counter(), children_cpu_seconds(), np.zeros(2)
+    with (folder / "result.json").open("w") as file, psutil.Popen(command, stdout=file) as process:
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                for one in process, *process.children(recursive=True):
+                    memory = one.memory_info()
+                    peaks = np.maximum(peaks, [memory.rss, memory.rss - memory.shared])
+            time.sleep(0.1)
+    wall = time.perf_counter() - started
+    result = json.loads((folder / "result.json").read_text())
     return result, {
-        "wall_s": time.perf_counter() - started,
-        "cpu_s": usage.ru_utime + usage.ru_stime,
+        "wall_s": wall,
+        "cpu_s": children_cpu_seconds() - cpu,
         "phases_s": result["seconds"],
         "MB": result["bytes"]["total"] / 1e6,
-        "peak_MB": usage.ru_maxrss >> 10,
+        "resident_and_private_MB": (peaks / 1e6).tolist(),
         "secure_tests": result["secure_tests"],
     }
 
@@ -171,7 +193,7 @@ def speed(arguments):
     for features in arguments.features:
         with tempfile.TemporaryDirectory() as name:
             shape, folder = (arguments.rows or 20_000, features), Path(name)
-            # In another process, since children inherit the peak memory of this one.
+            # In another process, which gives all of its memory back.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 signals, plain = pool.submit(
                     write_files, folder, *shape, arguments.prototype
