@@ -4,18 +4,19 @@ straight to the same methods in this process."""
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import grpc
 
 from veilboost_common.errors import InputError, PartnerUnreachable
 from veilboost_common.node.failures import PARTNER_TRAILER, NodeDown, kind_of
 from veilboost_common.node.home import Home
-from veilboost_common.node.operator import Operator
-from veilboost_common.node.state import Node
 from veilboost_common.node.transport import dial
 from veilboost_common.wire import operator_pb2_grpc as stubs
 from veilboost_common.wire.operator_pb2 import GetStatusRequest
+
+if TYPE_CHECKING:
+    from veilboost_common.node.operator import Operator
 
 _START_SECONDS = 60
 
@@ -78,8 +79,10 @@ class Connection:
         self._hang_up()
         return False
 
-    def _local_operator(self) -> Operator:
+    def _local_operator(self) -> "Operator":
         if self._local is None:
+            from veilboost_common.node.state import Node
+
             if self._home.settings.role == "initiator":
                 from veilboost_initiator.node.operator import InitiatorOperator
 

@@ -28,6 +28,7 @@ ABSENT = {
         "eval_metric": "Validation records every metric that suits the label, and early stopping "
         "follows the objective's loss.",
         "base_score": "It is fitted to the labels; --base-margin names a column to start from.",
+        "colsample_bynode": "Features are drawn for a whole level, by --colsample-bylevel.",
         "num_class": "The classes are read from the label.",
         "tree_method": "Trees always grow on histograms.",
         "max_leaves grow_policy": "Trees grow level by level, to --depth.",

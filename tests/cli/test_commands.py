@@ -110,6 +110,11 @@ def test_an_output_that_cannot_be_written_is_refused_before_the_job(homes, tmp_p
     assert len(cli("jobs", *homes[0])["jobs"]) == before
 
 
+def test_a_file_given_as_a_directory_is_bad_input():
+    with pytest.raises(InputError, match=r"cannot use .*test_commands"):
+        cli("init", "initiator", "--name", "bank", "--home", __file__)
+
+
 def test_a_home_is_served_once(homes):
     with pytest.raises(InputError, match="already serving"):
         cli("serve", *homes[0])

@@ -10,7 +10,7 @@ import click
 
 from veilboost.cli.output import note
 from veilboost.spellings import ABSENT, respelt
-from veilboost_common.errors import VeilboostError
+from veilboost_common.errors import InputError, VeilboostError
 
 # Each command's module and summary. The command is the module's attribute of the same name.
 _COMMANDS = {
@@ -38,6 +38,8 @@ _COMMANDS = {
     "audit": ("ledger", "Show what each job disclosed, to whom and when."),
 }
 
+_BAD_PATHS = (FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
+
 
 def _respell(word: str) -> str:
     return respelt(word.replace("-", "_")).replace("_", "-")
@@ -60,6 +62,8 @@ class _LazyGroup(click.Group):
             if advice and error.ctx and error.ctx.info_name == "train":
                 raise click.UsageError(f"{error.message} {advice}", error.ctx) from None
             raise
+        except _BAD_PATHS as error:
+            raise InputError(f"cannot use {error.filename}: {error.strerror}") from None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

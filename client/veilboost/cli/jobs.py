@@ -52,12 +52,14 @@ def _partners(job: "Job") -> list[str]:
 
 def _listing(listed: "list[Job]") -> Output:
     rows = [
-        (job.id, job.kind, job.state, job.submitted, job.dataset, _partners(job), job.step)
+        (
+            *(job.id, job.kind, job.state, job.submitted, job.parameters.get("model")),
+            *(job.dataset, _partners(job), job.step),
+        )
         for job in listed
     ]
-    text = table(
-        ("job", "kind", "state", "submitted", "data set", "with", "step"), rows, "No jobs."
-    )
+    header = ("job", "kind", "state", "submitted", "model", "data set", "with", "step")
+    text = table(header, rows, "No jobs.")
     return Output({"jobs": [job.model_dump() for job in listed]}, text)
 
 

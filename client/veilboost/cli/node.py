@@ -1,5 +1,6 @@
 """The commands that make a node, decide whom it trusts, and run it."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -89,14 +90,18 @@ def serve(as_json: bool, until_input_ends: bool, home: Path) -> None:
     node = Home(home)
     with node.serving():
         prepare_process()
+        gc.disable()  # loading the libraries makes no garbage
         from veilboost_common.node.logs import start_logging
         from veilboost_common.node.server import stop_when_input_ends
         from veilboost_common.node.state import Node
 
+        role = import_module(f"veilboost_{node.settings.role}.node.serve")
+        gc.freeze()  # or each full collection would stop all calls to search those libraries
+        gc.enable()
         start_logging()
         if until_input_ends:
             stop_when_input_ends()
-        import_module(f"veilboost_{node.settings.role}.node.serve").serve(Node(node))
+        role.serve(Node(node))
         if as_json:
             Output({"stopped": node.settings.name}, "").show(as_json)
         sys.stdout.flush()

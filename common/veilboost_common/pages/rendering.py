@@ -1,5 +1,6 @@
 """Fills a page's template. Every value is escaped, and a page loads and runs nothing."""
 
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -12,6 +13,13 @@ from veilboost_common.pages.disclosures import grouped
 
 def render(package: str, template: str, /, **values: Any) -> str:
     """`package` has a `templates` directory, whose files may extend those here."""
+    page = _environment(package).get_template(template)
+    return page.render(**values, written=now(), version=version("veilboost"))
+
+
+@cache
+def _environment(package: str) -> Environment:
+    """Kept, since compiling the templates takes several times as long as filling them."""
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(package), PackageLoader("veilboost_common.pages")]),
         autoescape=True,
@@ -21,9 +29,7 @@ def render(package: str, template: str, /, **values: Any) -> str:
     )
     filters = (figure, count, percent, size, duration, moment, tone, grouped, in_words)
     environment.filters.update({function.__name__: function for function in filters})
-    return environment.get_template(template).render(
-        **values, written=now(), version=version("veilboost")
-    )
+    return environment
 
 
 def figure(value: float, sign: str = "", like: float | None = None) -> str:
