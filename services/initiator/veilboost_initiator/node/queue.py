@@ -78,6 +78,8 @@ class Queue:
     def resume(self, id: str) -> Job:
         """A job that is done or under way is returned as it is."""
         with self._lock:
+            # The run that has just ended the job would otherwise take a cancellation of the next.
+            self._lock.wait_for(lambda: id not in self._runs or not self._jobs.get(id).ended)
             job = self._jobs.get(id)
             if job.state not in ("failed", "cancelled"):
                 return job

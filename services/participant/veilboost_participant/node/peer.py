@@ -120,7 +120,7 @@ class Peer:
         channel.send(Closing())
 
     def _read_opening(self, channel: AnsweredChannel) -> Opening:
-        late = ProtocolError("the session sent no opening in time")
+        late = PartnerUnreachable("the session sent no opening in time")
         timer = threading.Timer(self._node.settings.stall_seconds, channel.interrupt, [late])
         timer.start()
         try:
