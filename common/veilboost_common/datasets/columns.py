@@ -82,11 +82,10 @@ def _floats(pieces: Sequence[Piece]) -> NDArray[np.floating]:
 
 def _narrowed(values: NDArray[np.floating]) -> NDArray[np.floating]:
     """Small whole numbers are exact in half the bytes. Most other columns show a fraction early."""
-    for some in (values[:64], values):
-        if (np.floor(some) < some).any():
-            return values
+    if values.dtype == np.float32 or any((np.floor(v) < v).any() for v in (values[:64], values)):
+        return values
     small = np.fmin.reduce(values) > -_FLOAT32_WHOLE and np.fmax.reduce(values) < _FLOAT32_WHOLE
-    return values.astype(np.float32, copy=False) if small else values
+    return values.astype(np.float32) if small else values
 
 
 def _as_text(pieces: Sequence[Piece], table: Collector) -> pl.Series:
