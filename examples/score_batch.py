@@ -19,7 +19,8 @@ def score(node: Client, model: str, partners: dict[str, str], source: Path, outp
     with source.open("rb") as file:
         batch = f"batch-{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
     if batch not in [dataset.name for dataset in node.datasets()]:
-        node.add_dataset(batch, source, id=trained.summary["id"], for_scoring=True)
+        id, missing = trained.summary["id"], trained.summary.get("missing", [])
+        node.add_dataset(batch, source, id=id, missing=missing, for_scoring=True)
 
     request = f"{batch} {trained.job} {partners}"
     job = node.submit("predict", batch, partners, {"model": model}, request_id=request)

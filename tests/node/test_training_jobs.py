@@ -69,6 +69,33 @@ def test_a_batch_that_the_partner_lacks_is_unmatched_and_costs_no_quota(bank, te
     assert telco.policies(data)[0].spent["max_rows_scored_per_day"] == 0
 
 
+@pytest.mark.parametrize("gap", [-999, "unknown"])
+def test_a_batch_is_refused_if_it_reads_a_missing_value_as_a_value(bank, telco, data, gap):
+    own, theirs = tables(data)
+    gaps = {}
+    for table, column in (own, "income"), (theirs, "telco_marker"):
+        values = pl.col(column) if gap == -999 else pl.format("band {}", pl.col(column).round())
+        gaps[column] = table.with_columns(
+            pl.when(pl.col(column) < 1).then(values).otherwise(pl.lit(gap)).alias(column)
+        )
+    bank.add_dataset(data, gaps["income"], id="id", label="bad", missing=[str(gap)], replace=True)
+    telco.add_dataset(data, gaps["telco_marker"], id="key", missing=[str(gap)], replace=True)
+    train(bank, data, depth=3)
+    raw = f"{data}-raw"
+    bank.add_dataset(raw, gaps["income"], id="id")
+    with pytest.raises(InputError, match=f"'income'.*--missing={gap}"):
+        bank.predict(data, raw, {"telco": data})
+    telco.add_dataset(raw, gaps["telco_marker"], id="key", allow="bank")
+    with pytest.raises(InputError, match="telco: its data set does not suit"):
+        bank.predict(data, data, {"telco": raw})
+    assert f"--missing={gap}" in telco.jobs(limit=1)[0].error
+
+    for node, column, id in (bank, "income", "id"), (telco, "telco_marker", "key"):
+        cleaned = gaps[column].with_columns(pl.when(pl.col(column) != gap).then(column))
+        node.add_dataset(raw, cleaned, id=id, replace=True)
+    assert bank.predict(data, raw, {"telco": raw}).equals(scores(bank, data))
+
+
 def test_the_client_takes_xgboosts_names(bank, data):
     theirs = {"n_estimators": 2, "max_depth": 1, "objective": "reg:squarederror"}
     bank.train(data, model=data, **theirs)
