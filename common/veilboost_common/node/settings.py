@@ -91,7 +91,7 @@ class NodeSettings(BaseModel):
         30, ge=2, le=3600, description="A connection that is silent for this long is broken."
     )
     score_sessions: int = Field(
-        4, ge=1, le=32, description="An initiator's online scores that run at once, for each model."
+        4, ge=1, le=32, description="An initiator's sessions for online scores, for each model."
     )
     score_idle_seconds: float = Field(
         600, ge=1, description="How long an initiator keeps an unused online session open."
