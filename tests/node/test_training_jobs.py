@@ -89,6 +89,15 @@ def test_a_batch_is_refused_if_it_reads_a_missing_value_as_a_value(bank, telco, 
     with pytest.raises(InputError, match="telco: its data set does not suit"):
         bank.predict(data, data, {"telco": raw})
     assert f"--missing={gap}" in telco.jobs(limit=1)[0].error
+    with pytest.raises(InputError, match="telco: its data set does not suit"):
+        bank.score(data, own["id"][0], {"income": 1}, {"telco": raw})
+    with pytest.raises(InputError, match="telco: its data set does not suit"):
+        bank.train(
+            data, {"telco": data}, model=raw, validation=data, validation_with={"telco": raw}
+        )
+    bank.add_dataset(raw, gaps["income"], id="id", label="bad", replace=True)
+    with pytest.raises(InputError, match=f"'income'.*--missing={gap}"):
+        bank.train(data, {"telco": data}, model=raw, validation=raw)
 
     for node, column, id in (bank, "income", "id"), (telco, "telco_marker", "key"):
         cleaned = gaps[column].with_columns(pl.when(pl.col(column) != gap).then(column))

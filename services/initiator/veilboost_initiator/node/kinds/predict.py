@@ -9,8 +9,8 @@ from veilboost_common.arrays import Floats, Integers
 from veilboost_common.errors import InputError
 from veilboost_common.node import ledger, records
 from veilboost_common.node.aligned import aligned
+from veilboost_common.node.columns import check_columns
 from veilboost_common.node.records import Job, Partner, to_fields
-from veilboost_common.node.sentinels import check_sentinels
 from veilboost_common.node.state import Node, resource
 from veilboost_common.protocols.scoring import OwnSplits
 from veilboost_common.wire.session_pb2 import ScoringTerms
@@ -47,11 +47,8 @@ def plan(node: Node, job: Job, parameters: PredictParameters) -> Plan:
     model, snapshot = finished_model(node, parameters.model), node.datasets.open(job.dataset)
     check_scoring(parameters.model, model, job.partners, parameters.options)
     used = {rule.feature for tree in model.trees for rule in tree.own_rules().values()}
-    for column in filter(None, [*sorted(used), model.options.base_margin]):
-        snapshot.resolve(column)
-    check_sentinels(
-        snapshot, sorted(used), node.models.get(parameters.model).summary.get("missing", ())
-    )
+    missing = node.models.get(parameters.model).summary.get("missing", ())
+    check_columns(snapshot, filter(None, [*sorted(used), model.options.base_margin]), missing)
     if parameters.test:
         check_test(node, model, job.dataset)
     return Plan(uses=[resource("model", parameters.model)])

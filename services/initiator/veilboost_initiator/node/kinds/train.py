@@ -9,6 +9,7 @@ from veilboost_common.datasets.snapshot import Snapshot
 from veilboost_common.errors import InputError
 from veilboost_common.node import ledger, metrics
 from veilboost_common.node.aligned import aligned, cache_of
+from veilboost_common.node.columns import check_columns
 from veilboost_common.node.records import Job, to_fields
 from veilboost_common.node.state import Node, resource
 from veilboost_common.protocols.counting import sums_opened
@@ -40,8 +41,7 @@ def plan(node: Node, job: Job, parameters: TrainParameters) -> Plan:
         held = node.datasets.open(parameters.validation)
         if held.info.label is None:
             raise InputError(f"the validation data set {parameters.validation} has no label")
-        for column in features:
-            held.resolve(column)
+        check_columns(held, features, snapshot.info.missing)
     used = {"model": options.continue_from, "selection": parameters.selection}
     return Plan(
         datasets=[parameters.validation] if parameters.validation else [],

@@ -1,13 +1,11 @@
 """Tells the initiator, obliviously, which side each of its rows takes at this node's splits."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from veilboost_common.data.aligned import AlignedTable
-from veilboost_common.datasets.snapshot import Snapshot
 from veilboost_common.node.aligned import aligned
-from veilboost_common.node.sentinels import check_sentinels
-from veilboost_common.node.state import Node, resource
+from veilboost_common.node.columns import check_columns
+from veilboost_common.node.state import resource
 from veilboost_common.protocols.scoring import OwnSplits
 from veilboost_common.wire.session_pb2 import ScoringTerms
 from veilboost_participant.node.session import Session
@@ -18,10 +16,7 @@ from veilboost_participant.share import Share
 def run(session: Session) -> dict[str, Any]:
     terms = session.channel.receive(ScoringTerms)
     session.check_budget("max_rows_scored_per_day", session.most_rows(), session.most_rows())
-    share = session.load(session.node.models, terms.model, Share)
-    OwnSplits(share.trees).rules.bind(session.snapshot)  # refuses a column that cannot be read
-    used = sorted({rule.feature for tree in share.trees for rule in tree.values()})
-    check_sentinels(session.snapshot, used, _missing_in_training(session.node, terms.model))
+    share = load_for_scoring(session, terms.model)
     session.accept(uses=[resource("model", terms.model)])
     table = align_for_scoring(session)
     session.meter.begin("score")
@@ -30,14 +25,14 @@ def run(session: Session) -> dict[str, Any]:
     return {"rows": table.rows, "model": terms.model}
 
 
-def _missing_in_training(node: Node, model: str) -> list[str]:
-    dataset = node.models.get(model).summary["dataset"]
-    return node.datasets.open(dataset).info.missing if dataset in node.datasets.names() else []
-
-
-def check_columns(snapshot: Snapshot, columns: Iterable[str]) -> None:
-    for column in columns:
-        snapshot.resolve(column)
+def load_for_scoring(session: Session, model: str) -> Share:
+    """The whole table is checked now: a refusal of one row would tell something of its cells."""
+    models = session.node.models
+    share = session.load(models, model, Share)
+    OwnSplits(share.trees).rules.bind(session.snapshot)
+    used = sorted({rule.feature for tree in share.trees for rule in tree.values()})
+    check_columns(session.snapshot, used, models.get(model).summary.get("missing", ()))
+    return share
 
 
 def align_for_scoring(session: Session, pairing: int = 0) -> AlignedTable:

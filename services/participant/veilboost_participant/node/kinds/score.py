@@ -15,8 +15,8 @@ from veilboost_common.node.aligned import cache_of
 from veilboost_common.node.failures import Busy
 from veilboost_common.node.files import locked
 from veilboost_common.protocols import lookup
-from veilboost_common.protocols.scoring import OwnSplits
 from veilboost_common.wire.online_pb2 import OnlineTerms
+from veilboost_participant.node.kinds.predict import load_for_scoring
 from veilboost_participant.node.session import Budget, Session
 from veilboost_participant.scoring import ScoringSession
 from veilboost_participant.share import Share
@@ -33,9 +33,7 @@ def run(session: Session) -> dict[str, Any]:
     with _admitted(session.partner.name):
         terms = session.channel.receive(OnlineTerms)
         session.check_budget(_QUOTA, 1, 1)
-        share = session.load(session.node.models, terms.model, Share)
-        # The whole table is checked now: a refusal of one row would tell something of its cells.
-        OwnSplits(share.trees).rules.bind(session.snapshot)
+        share = load_for_scoring(session, terms.model)
         directory = _directory(session)
         _check_consent(session, terms.model)
         online.enter_listing(session.node.ledger, session.holdings[0].account)

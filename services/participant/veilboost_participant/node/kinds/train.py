@@ -7,12 +7,13 @@ from veilboost_common.data.aligned import AlignedTable
 from veilboost_common.errors import ProtocolError
 from veilboost_common.node import ledger, metrics
 from veilboost_common.node.aligned import aligned, cache_of
+from veilboost_common.node.columns import check_columns
 from veilboost_common.node.state import resource
 from veilboost_common.protocols.counting import most_sums_opened
 from veilboost_common.training_options import MAX_DEPTH
 from veilboost_common.wire.session_pb2 import TrainingTerms
 from veilboost_common.wire.training_pb2 import TrainingPlan
-from veilboost_participant.node.kinds.predict import align_for_scoring, check_columns
+from veilboost_participant.node.kinds.predict import align_for_scoring
 from veilboost_participant.node.kinds.screen import selected_features
 from veilboost_participant.node.release import Release
 from veilboost_participant.node.session import Session, refusal
@@ -66,7 +67,7 @@ def _check_validation(session: Session, features: tuple[str, ...]) -> None:
     operations = session.policy(_VALIDATION).operations
     if "predict" not in operations:
         raise refusal("operations", ",".join(operations), "a validation set needs predict too")
-    check_columns(session.holdings[_VALIDATION].snapshot, features)
+    check_columns(session.holdings[_VALIDATION].snapshot, features, session.snapshot.info.missing)
     rows = session.most_rows(_VALIDATION)
     session.check_budget("max_rows_scored_per_day", rows, rows, _VALIDATION)
 
@@ -120,6 +121,8 @@ class _Training:
         session = self._session
         dataset = session.holdings[0].account.dataset
         summary: dict[str, Any] = {"dataset": dataset, "rows": self.rows, "trees": len(share.trees)}
+        if missing := session.snapshot.info.missing:
+            summary["missing"] = missing
         if complete:
             splits = Counter(rule.feature for tree in share.trees for rule in tree.values())
             released = {name: known for name in splits if (known := self.release(name))}
