@@ -80,6 +80,7 @@ def test_no_tweak_key_or_request_word_repeats_even_in_a_retry(monkeypatch):
     monkeypatch.setattr(Receiver, "choose", choosing)
     monkeypatch.setattr(Sender, "hash", hashing)
     tables, labels = parties(0)
+    labels += 9 * (tables[0].numbers("own") > 0)  # scoring takes OTs only below such splits
     shares = [Share(run="run")]
     for _ in range(2):  # the same tree twice, as when a job breaks before its first checkpoint
         model = blank_model(labels, 1, trees=2, depth=3, bins=8, colsample_bytree=0.7)

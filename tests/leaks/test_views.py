@@ -136,17 +136,31 @@ def test_shares_of_a_constant_table_are_uniform():
 def test_routing_shows_only_the_sides_on_a_rows_own_path(depth, path, hashed_keys):
     rng, words = np.random.default_rng(0), SAMPLES // 64
     turns = -(path >> np.arange(depth) & 1).astype(U)[None, :, None].repeat(words, 2)
-    levels = {}
-    for level in range(depth):
+    # No split of the partner's lies above another, so that pads alone must hide the sides.
+    levels, last = {}, depth - 1
+    for level in range(1, depth):
         numbers = np.arange(1 << level, 2 << level)
-        nodes = np.column_stack([0 * numbers, numbers])
-        levels[level] = nodes, random_words(rng, (len(nodes), words))
+        numbers = numbers[: 3 << last - 2] if level == last else numbers[-1:][: level == 2]
+        if len(nodes := np.column_stack([0 * numbers, numbers])):
+            levels[level] = nodes, random_words(rng, (len(nodes), words))
     _, frames = route(SAMPLES, turns, levels)
     sent = np.frombuffer(payloads(frames, "routing.sides"), U).reshape(-1, words)
     keys = bits_of(hashed_keys(1), SAMPLES * (depth - 1)).reshape(depth - 1, SAMPLES, -1)
     sides = np.concatenate([sides for _, sides in levels.values()])
     view = [to_flags(sent, SAMPLES).T, *keys]
-    assert exposed(view, to_flags(sides, SAMPLES).T) == depth
+    assert exposed(view, to_flags(sides, SAMPLES).T) == 1
+
+
+def test_routing_blanks_the_rows_that_turn_away_at_the_partners_own_splits():
+    sides = random_words(np.random.default_rng(0), (16, 1))
+    reach, levels = np.full((32, 1), ~U(0)), {}
+    for level in range(4):
+        numbers = np.arange(1 << level, 2 << level)
+        levels[level] = np.column_stack([0 * numbers, numbers]), sides[numbers]
+        reach[2 * numbers + 1] = reach[numbers] & sides[numbers]
+        reach[2 * numbers] = reach[numbers] & ~sides[numbers]
+    _, frames = route(64, np.zeros((1, 4, 1), U), levels)
+    assert payloads(frames, "routing.sides") == reach[3::2].tobytes()
 
 
 @pytest.mark.parametrize("is_member", [False, True])

@@ -5,7 +5,7 @@ from loopback import run_pair
 from sharing import random_words
 from veilboost_common.protocols.ot_setup import start_receiver, start_sender
 from veilboost_common.protocols.routing import RouteAnswerer, RouteAsker
-from veilboost_common.row_sets import to_flags
+from veilboost_common.row_sets import to_bitmap, to_flags
 
 
 def route(rows, turns, levels):
@@ -44,6 +44,9 @@ def test_each_row_gets_its_side_at_its_own_node(trees, rows, depth):
         nodes = reached[rng.random(len(reached)) < (1 if level == depth - 1 else level % 3 / 2)]
         if len(nodes):
             levels[level] = nodes, random_words(rng, (len(nodes), words))
+            for (tree, number), sides in zip(*levels[level], strict=True):
+                there = to_bitmap(at[tree] == number)[:words]
+                turns[tree, level] = turns[tree, level] & ~there | sides & there
         places.append(at)
         at = 2 * at + to_flags(turns[:, level], rows)
     found, _ = route(rows, turns, levels)

@@ -5,6 +5,9 @@ participant sends each of its splits' sides for all rows, each padded with the X
 to that node t, of bit t of the key for that turn. Only a row that took every one of those turns
 can remove the pad. Rows that have reached a leaf go on with dummy turns.
 
+The participant knows the turns at its own splits. So it blanks the rows that turn away there, and
+a level needs no OT until a path to one of its splits passes through another party's.
+
 `nodes` are (tree, heap number) pairs of one level, and bitmaps have ceil(rows / 64) words.
 """
 
@@ -13,7 +16,7 @@ from functools import cache
 
 import numpy as np
 
-from veilboost_common.arrays import Integers, Words, kernel, spans
+from veilboost_common.arrays import Flags, Integers, Words, kernel, spans
 from veilboost_common.crypto.bits import low
 from veilboost_common.crypto.ot_extension import Receiver, Sender, request_words
 from veilboost_common.protocols.channel import Bulk, Channel
@@ -34,15 +37,13 @@ class _Router:
         self._channel, self._rows, self._words = channel, rows, -(-rows // 64)
         self._turn_masks = _turn_masks(levels)
         self._pads = np.zeros((trees, self._turn_masks.shape[1], 64 * self._words), U)
-        self._turns_done = np.zeros(trees, np.int64)
+        self._turns_done = np.zeros((trees, levels), np.bool_)
+        self._owned = np.zeros((trees, 1 << levels), np.bool_)
 
     def _missing_turns(self, level: int, nodes: Integers) -> Iterator[tuple[Integers, slice]]:
         """The OTs that these nodes need and that were not made yet, as (tree, level) pairs and
         rows, in pieces. A tree with no more of the partner's splits makes none."""
-        trees = np.bincount(nodes[:, 0]).nonzero()[0]
-        tree, turn = np.nonzero(np.arange(level) >= self._turns_done[trees, None])
-        self._turns_done[trees] = level
-        turns = np.column_stack([trees[tree], turn])
+        turns = np.argwhere(_new_turns(nodes, level, self._owned, self._turns_done))
         for some in spans(len(turns), max(1, _MESSAGE_OTS // self._rows)):
             for rows in spans(self._rows, _MESSAGE_OTS):
                 yield turns[some], rows
@@ -78,12 +79,17 @@ class RouteAsker(_Router):
 
 
 class RouteAnswerer(_Router):
+    def __init__(self, channel: Channel, trees: int, rows: int, levels: int) -> None:
+        super().__init__(channel, trees, rows, levels)
+        self._sides = np.empty((*self._owned.shape, self._words), U)
+
     def answer(self, sender: Sender, level: int, nodes: Integers, second_sides: Words) -> None:
         for some, rows in self._missing_turns(level, nodes):
             count = len(some) * (rows.stop - rows.start)
             request = self._channel.receive_array(_TURNS, request_words(count))
             self._absorb(sender, *sender.both_keys(request.view(np.uint32)[:count]), some, rows)
-        padded = self._node_pads(nodes) ^ second_sides[:, : self._words]
+        padded = self._node_pads(nodes)
+        _add_sides(nodes, second_sides, self._owned, self._sides, padded)
         # Past the last row there is no pad, and a bitmap there would show which side is lower.
         padded[:, -1] = low(padded[:, -1], (self._rows - 1) % 64 + 1)
         self._channel.send_array(_SIDES, padded)
@@ -96,6 +102,33 @@ def _turn_masks(levels: int) -> Words:
     steps_below = np.frexp(numbers)[1] - 2 - np.arange(levels)[:, None]
     turns = (numbers >> np.maximum(steps_below, 0) & 1) * (steps_below >= 0)
     return np.packbits(turns, axis=1, bitorder="little").view(U)
+
+
+@kernel
+def _new_turns(nodes: Integers, level: int, owned: Flags, done: Flags) -> Flags:
+    """By tree and level. It also enters the nodes as owned, and those turns as done."""
+    new = np.zeros_like(done)
+    for tree, number in nodes:
+        owned[tree, number] = True
+        for turn in range(level):
+            if not (done[tree, turn] or owned[tree, number >> level - turn]):
+                new[tree, turn] = done[tree, turn] = True
+    return new
+
+
+@kernel
+def _add_sides(nodes: Integers, second_sides: Words, owned: Flags, kept: Words, out: Words) -> None:
+    """XOR each node's sides into `out`, less the rows that turn away at an owned node above."""
+    for n, (tree, number) in enumerate(nodes):
+        kept[tree, number] = second_sides[n, : out.shape[1]]
+        for word in range(out.shape[1]):
+            shown, child = second_sides[n, word], number
+            while child > 1:
+                if owned[tree, child >> 1]:
+                    second = kept[tree, child >> 1, word]
+                    shown &= second if child & 1 else ~second
+                child >>= 1
+            out[n, word] ^= shown
 
 
 @kernel
