@@ -17,6 +17,7 @@ from veilboost_common.errors import InputError
 # decoded. A group of a wide file is larger, since each reading parses the whole schema again.
 GROUP_CELLS = 1 << 23
 GROUP_CELLS_A_COLUMN = 10_000
+_MOST_GROUP_CELLS = 1 << 27  # two or three groups are in memory at once
 
 
 def read_parquet(files: list[Path], options: DatasetOptions) -> Collector:
@@ -72,7 +73,8 @@ class _Parts:
 
 
 def _numbers(parts: _Parts, positions: list[int], rows: int) -> Generator[Piece, None, None]:
-    size = max(GROUP_CELLS, GROUP_CELLS_A_COLUMN * len(positions)) // rows + 1
+    cells = max(GROUP_CELLS, GROUP_CELLS_A_COLUMN * len(positions))
+    size = min(cells, _MOST_GROUP_CELLS) // rows + 1
     groups = (parts.read(positions[at : at + size]) for at in range(0, len(positions), size))
     for group in read_ahead(groups):
         yield from map(_piece, group)

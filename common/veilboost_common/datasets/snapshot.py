@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
 import polars as pl
@@ -38,13 +38,14 @@ from veilboost_common.errors import InputError, VeilboostError
 from veilboost_common.node.files import flush, make_durable, private_directory
 
 _NUMBERS, _CODES, _LEVELS, _COMPLAINT = range(4)
+_MOST_RESIDENT_BYTES = 512 << 20
 
 
 class Snapshot:
     """A `Table` over mapped files. It stays whole if its directory is replaced or removed."""
 
     def __init__(self, directory: Path) -> None:
-        self.directory = directory
+        self.directory, self._bytes_read = directory, 0
         try:
             self.info = SnapshotInfo.model_validate_json((directory / "info.json").read_bytes())
             self._layout = np.load(directory / "layout.npy")
@@ -127,6 +128,11 @@ class Snapshot:
         if at is None:
             raise InputError(f"{quote(name)} is this data set's id, so it is not a feature.")
         start, end = self._layout[at, part]
+        self._bytes_read += end - start
+        if self._bytes_read > _MOST_RESIDENT_BYTES:
+            # The pages stay cached, but a pass over a large table no longer looks like a leak.
+            self._bytes_read = 0
+            cast(mmap.mmap, self._cells.obj).madvise(mmap.MADV_DONTNEED)
         return self._cells[start:end]
 
 
