@@ -67,5 +67,5 @@ class Permutation:
     def __call__(self, blocks: Array) -> Array:
         # The library asks for one spare block at the end of its output.
         out = np.empty(blocks.nbytes + 16, np.uint8)
-        self._encryptor.update_into(blocks.reshape(-1).view(np.uint8).data, out.data)
-        return out[:-16].view(blocks.dtype).reshape(blocks.shape)
+        self._encryptor.update_into(blocks.data.cast("B"), out.data)
+        return np.ndarray(blocks.shape, blocks.dtype, out)

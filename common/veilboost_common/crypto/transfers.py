@@ -114,10 +114,10 @@ class ProductReceiver:
     def finish(self, pads: Words, reply: Words, bits: int, additive: bool) -> Words:
         """Shares of those products. Their flags leave `flags`."""
         count = len(pads)
-        chosen = unpack(reply, bits, pads.size).reshape(pads.shape) * self.flags[:count, None]
+        _unmask_products(pads, unpack(reply, bits, pads.size), self.flags, bits, additive)
         self.flags, self._keys = self.flags[count:], self._keys[count:]
         self._serial += count
-        return pads + chosen if additive else low(pads ^ chosen, bits)
+        return pads
 
 
 class ProductSender:
@@ -233,3 +233,12 @@ def _mask_products(
             share = if_zero - zero if additive else if_zero ^ zero
             shares[U(n), U(word)] = share
             reply[U(n), U(word)] = value - if_zero - share - one if additive else value ^ zero ^ one
+
+
+@kernel
+def _unmask_products(pads: Words, reply: Words, flags: Words, bits: int, additive: bool) -> None:
+    width, mask = pads.shape[1], ~U(0) >> U(64 - bits)
+    for n in range(len(pads)):
+        for i in range(width):
+            pad, chosen = pads[U(n), U(i)], reply[U(n * width + i)] * flags[n]
+            pads[U(n), U(i)] = pad + chosen if additive else (pad ^ chosen) & mask

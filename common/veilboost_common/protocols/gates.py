@@ -5,8 +5,8 @@ from typing import cast
 
 import numpy as np
 
-from veilboost_common.arrays import Words
-from veilboost_common.crypto.bits import low, pack, packed_words, unpack
+from veilboost_common.arrays import Words, kernel
+from veilboost_common.crypto.bits import pack, packed_words
 from veilboost_common.crypto.ot_extension import request_words
 from veilboost_common.crypto.randomness import Stream
 from veilboost_common.crypto.transfers import (
@@ -79,19 +79,15 @@ def select(
     receiver, sender = cast(tuple[ProductReceiver, ProductSender], lane.random_ots)
     lane.asks_next, flags = not lane.asks_next, flags.reshape(-1)
     rows = np.ascontiguousarray(values).reshape(count, -1)
-    wrong = (flags ^ receiver.flags[:count]) & U(1)
-    reply, offered = sender.offer(flags, rows, bits, additive)
-    lane.put(pack(wrong, 1))
+    wrong = pack(flags ^ receiver.flags[:count], 1)
+    reply, shares = sender.offer(flags, rows, bits, additive)
+    lane.put(wrong)
     lane.put(reply)
     lane.flush_if_waiting()
     pads = receiver.pads(*rows.shape)
-    their_wrong = unpack((yield from lane.get(packed_words(count, 1))), 1, count)[:, None]
+    their_wrong = yield from lane.get(packed_words(count, 1))
     received = receiver.finish(pads, (yield from lane.get(len(reply))), bits, additive)
-    if additive:  # where a choice was wrong, the product is the value less what was shared
-        shares = offered + their_wrong * (rows - U(2) * offered)
-        shares += received * (U(1) - U(2) * wrong)[:, None]
-    else:
-        shares = offered ^ received ^ their_wrong * low(rows, bits)
+    _correct_choices(shares, received, rows, wrong, their_wrong, bits, additive)
     return shares.reshape(values.shape)
 
 
@@ -131,3 +127,26 @@ def _accept_random_ots(lane: Lane, receiver: ProductReceiver | None) -> Steps[No
     if receiver:
         request = yield from lane.get(len(receiver.message))
         lane.random_ots = receiver, ProductSender(lane.party.sender, request, len(receiver.flags))
+
+
+@kernel
+def _correct_choices(
+    shares: Words,
+    received: Words,
+    values: Words,
+    ours: Words,
+    theirs: Words,
+    bits: int,
+    additive: bool,
+) -> None:
+    """Where a random choice was wrong, the product is the value less what was shared."""
+    mask = ~U(0) >> U(64 - bits)
+    for n in range(len(shares)):
+        own, their = ours[n >> 6] >> U(n & 63) & U(1), theirs[n >> 6] >> U(n & 63) & U(1)
+        for i in range(shares.shape[1]):
+            share, value, got = shares[U(n), U(i)], values[U(n), U(i)], received[U(n), U(i)]
+            if additive:
+                share += their * (value - U(2) * share) + got * (U(1) - U(2) * own)
+            else:
+                share = (share ^ got ^ their * value) & mask
+            shares[U(n), U(i)] = share
