@@ -58,6 +58,16 @@ def test_federated_equals_twin(case):
     assert np.array_equal(score_twin(twin, rules, tables), trained)
 
 
+def test_the_order_of_columns_does_not_change_the_model():
+    tables, signal = mixed_parties(0, 600, (5, 30))
+    backwards = [table_of(dict(reversed(table.source.columns.items()))) for table in tables]
+    first, second = (
+        train_twin(blank_model(signal, 1, trees=5, colsample_bytree=0.8), given, signal)[0]
+        for given in (tables, backwards)
+    )
+    assert np.array_equal(first.margins, second.margins)
+
+
 def test_a_partner_with_nothing_to_offer_leaves_the_initiators_own_model():
     (own, _), signal = mixed_parties(0, 600)
     useless = table_of({"flat": np.ones(600), "gaps": np.full(600, np.nan)})

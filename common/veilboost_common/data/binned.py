@@ -15,6 +15,7 @@ from veilboost_common.data.aligned import AlignedTable
 from veilboost_common.data.binning import Column, bin_feature
 from veilboost_common.data.cache import Cache
 from veilboost_common.data.runner import IN_PROCESS, Runner
+from veilboost_common.datasets.names import fold
 from veilboost_common.row_sets import TILE_ROWS, TILE_WORDS, to_bitmap, words_for
 from veilboost_common.training_options import Binning
 
@@ -83,6 +84,11 @@ def bin_table(table: AlignedTable, bins: int, binning: Binning, cache: Cache) ->
     return BinnedTable(table.rows, columns, bytes(stored["digest"]), stored["planes"])
 
 
+def binning_order(table: AlignedTable) -> list[str]:
+    """Ties and draws go by position, so a file's own order of columns would change the model."""
+    return sorted(table.features, key=lambda name: (fold(name), name))
+
+
 def planes_hash(planes: Words) -> bytes:
     return hashlib.sha256(planes.data).digest()
 
@@ -95,7 +101,7 @@ def _slice_features(table: AlignedTable, bins: int, binning: Binning) -> dict[st
             sliced.append((column, planes, planes_hash(planes)))
         return sliced
 
-    parts = [part for feature in in_parallel(slice_feature, table.features) for part in feature]
+    parts = [part for some in in_parallel(slice_feature, binning_order(table)) for part in some]
     if not parts:  # one split that is never allowed spares every later step an empty case
         blank = Column(
             feature="", kind="number", thresholds=[0], has_missing=False, counts=[table.rows, 0]

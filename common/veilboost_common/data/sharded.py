@@ -13,7 +13,7 @@ import numpy as np
 from veilboost_common.arrays import Array, Bytes, Integers, Words
 from veilboost_common.crypto.randomness import derive_key
 from veilboost_common.data.aligned import AlignedTable
-from veilboost_common.data.binned import BinnedTable, Bins, bin_table, planes_hash
+from veilboost_common.data.binned import BinnedTable, Bins, bin_table, binning_order, planes_hash
 from veilboost_common.data.binning import Column
 from veilboost_common.data.cache import Cache
 from veilboost_common.data.hint_rows import listed_times_public
@@ -61,7 +61,7 @@ class ShardedBins(Bins):
 
 def bins_of(table: AlignedTable, bins: int, binning: Binning, cache: Cache) -> Bins:
     """The table's bins, wherever its runner keeps them."""
-    runner, names = table.runner, list(table.features)
+    runner, names = table.runner, binning_order(table)
     if not (runner.is_remote and names):
         return bin_table(table, bins, binning, cache)
     rounds = -(-table.rows * len(names) // (SHARD_CELLS * runner.workers))
