@@ -4,8 +4,8 @@ isort:skip_file
 A session of the operation "score", which stays open for any number of online calls.
 
 It is: Opening, OnlineTerms, Listing, the tags unless the initiator has them, the set-up of
-scoring, and then for each call a lookup and, if every party holds the id, the routing of its
-row. The participant ends it with ABORTED once its data set has been replaced.
+scoring, and then for some calls at a time a lookup, and the routing of the rows that every
+party holds. The participant ends it with ABORTED once its data set has been replaced.
 """
 
 from google.protobuf import descriptor as _descriptor
