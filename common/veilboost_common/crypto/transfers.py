@@ -17,7 +17,7 @@ from veilboost_common.crypto.bits import low, pack, packed_words, unpack
 from veilboost_common.crypto.ot_extension import Receiver, Sender, request_words
 
 U = np.uint64
-_SLICE_BLOCKS = 1 << 12  # OTs times hash blocks worked at once, so that their keys stay cached
+_SLICE_BLOCKS = 1 << 14  # OTs times hash blocks worked at once, so that their keys stay cached
 
 
 class Table:
