@@ -1,16 +1,21 @@
 """A node that is left running does not grow."""
 
 import statistics
+from contextlib import closing
 
 import numpy as np
 import psutil
 import pytest
 
 from nodes import tables, wait_until
+from proxy import Proxy
+from veilboost import PolicyRefusal
+from veilboost_common.node.state import Node
 
-# A round is four jobs. The allocator's reserves take the first rounds to fill.
-_ROUNDS, _WARM_UP, _WINDOW = 100, 40, 10
+# The first rounds load the kernels.
+_WARM_UP, _WINDOW = 3, 10
 _MOST_GROWTH = {"memory MB": 20, "threads": 3, "open files": 3}
+_ENDLESS = {"trees": 5000, "depth": 2, "bins": 8, "learning_rate": 0.01}
 
 
 def _usage(node):
@@ -23,19 +28,12 @@ def _usage(node):
     }
 
 
-@pytest.mark.soak
-def test_memory_threads_and_open_files_stay_flat_over_200_jobs(bank, telco, data):
-    partners, readings = {"telco": data}, {"bank": [], "telco": []}
-    telco.set_policy(data, "bank", screening_budget=100)
-    for number in range(_ROUNDS):
-        own, theirs = tables(data, rows=1000 + number * 37 % 400, seed=number)
-        bank.add_dataset(data, own, id="id", label="bad", replace=True)
-        telco.add_dataset(data, theirs, id="key", replace=True)
-        bank.align(data, partners)
-        bank.screen(data, partners, selection=data, replace=True)
-        bank.train(data, partners, model=data, trees=2, depth=2, bins=8, replace=True)
-        bank.predict(data, data, partners)
-        for node in (bank, telco):
+def _growth(nodes, rounds, run_round):
+    """What is higher in the last rounds than in the first."""
+    readings = {node.name: [] for node in nodes}
+    for number in range(_WARM_UP + rounds):
+        run_round(number)
+        for node in nodes:
             readings[node.name].append(_usage(node))
     grown = []
     for name, series in readings.items():
@@ -44,7 +42,70 @@ def test_memory_threads_and_open_files_stay_flat_over_200_jobs(bank, telco, data
             first, last = map(statistics.median, (values[:_WINDOW], values[-_WINDOW:]))
             print(f"\n{name} {what}: {first:g} to {last:g}, within {min(values)}-{max(values)}")
             grown += [(name, what, values)] * (last - first > most)
-    assert grown == []
+    return grown
+
+
+def _start_training(bank, data):
+    parameters = {"model": data, "options": _ENDLESS, "replace": True}
+    job = bank.submit("train", data, {"telco": data}, parameters)
+    wait_until(lambda: bank.job(job.id).done)
+    return job
+
+
+def _mapped_bins(node, data):
+    state = Node(node.home)
+    with closing(state.store):
+        token = state.datasets.token(data)
+    maps = psutil.Process(node.child.process.pid).memory_maps()
+    return {one.path for one in maps if token in one.path}
+
+
+def test_a_cancelled_job_leaves_nothing_in_memory(bank, telco, data):
+    job = _start_training(bank, data)
+    assert _mapped_bins(bank, data)
+    assert _mapped_bins(telco, data)
+    bank.cancel(job.id)
+    wait_until(lambda: not (_mapped_bins(bank, data) or _mapped_bins(telco, data)))
+
+
+@pytest.mark.soak
+def test_memory_threads_and_open_files_stay_flat_over_400_jobs(bank, telco, data):
+    partners = {"telco": data}
+    telco.set_policy(data, "bank", screening_budget=100)
+
+    def four_jobs(number):
+        own, theirs = tables(data, rows=1000 + number * 37 % 400, seed=number)
+        bank.add_dataset(data, own, id="id", label="bad", replace=True)
+        telco.add_dataset(data, theirs, id="key", replace=True)
+        bank.align(data, partners)
+        bank.screen(data, partners, selection=data, replace=True)
+        bank.train(data, partners, model=data, trees=2, depth=2, bins=8, replace=True)
+        bank.predict(data, data, partners)
+
+    assert _growth((bank, telco), 100, four_jobs) == []
+
+
+@pytest.mark.soak
+def test_they_stay_flat_over_cut_cancelled_and_refused_jobs(bank, telco, data):
+    card = telco.home.card
+
+    def three_failures(_):
+        job = _start_training(bank, data)
+        proxy.cut()
+        wait_until(lambda: bank.job(job.id).attempts > 1)
+        done = bank.job(job.id).done
+        wait_until(lambda: bank.job(job.id).done > done)
+        bank.cancel(job.id)
+        with pytest.raises(PolicyRefusal):
+            bank.align(data, {"telco": "absent"})
+        wait_until(lambda: not (_mapped_bins(bank, data) or _mapped_bins(telco, data)))
+
+    with Proxy(card.address) as proxy:
+        bank.home.trust(card.model_copy(update={"address": proxy.address}))
+        try:
+            assert _growth((bank, telco), 70, three_failures) == []
+        finally:
+            bank.home.trust(card)
 
 
 @pytest.mark.soak

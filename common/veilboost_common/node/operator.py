@@ -11,6 +11,7 @@ from typing import Any
 from veilboost_common.datasets.options import DatasetOptions
 from veilboost_common.errors import InputError
 from veilboost_common.node.failures import NodeDown
+from veilboost_common.node.memory import releasing_memory
 from veilboost_common.node.records import Status, plain, to_fields
 from veilboost_common.node.shelf import Shelf
 from veilboost_common.node.state import Node
@@ -139,6 +140,7 @@ class Operator(ABC):
             self.node.check_unused(shelf.kind, name)
             shelf.delete(name)
 
+    @releasing_memory()
     def _add(self, request: pb.AddDatasetRequest, source: str) -> Any:
         if not source:
             raise InputError("a data set needs a source")

@@ -8,6 +8,7 @@ from veilboost_common.errors import PartnerUnreachable, ProtocolError, Veilboost
 from veilboost_common.node import metrics
 from veilboost_common.node.failures import Busy, Cancelled, NotTrusted, explained
 from veilboost_common.node.logs import log, loggable
+from veilboost_common.node.memory import releasing_memory
 from veilboost_common.node.names import in_words
 from veilboost_initiator.node.kinds import KINDS
 from veilboost_initiator.node.run import Run
@@ -56,7 +57,7 @@ def _attempt_until_done(run: Run) -> dict[str, Any]:
         try:
             run.meter.begin("load")
             run.step("loading")
-            with closing(run.node.new_runner()) as run.runner:
+            with releasing_memory(), closing(run.node.new_runner()) as run.runner:
                 return kind.run(run, parameters)
         except (Busy, PartnerUnreachable) as error:
             if run.interruption or isinstance(error, NotTrusted):

@@ -1,5 +1,6 @@
 """Gathers a model's report from what the node has stored. It needs no partner and no data set."""
 
+from veilboost_common.node.memory import releasing_memory
 from veilboost_common.node.records import Report
 from veilboost_common.node.state import Node
 from veilboost_common.pages.disclosures import concerning
@@ -12,6 +13,7 @@ from veilboost_initiator.stability import Stability
 _LISTED_BATCHES = 12
 
 
+@releasing_memory()
 def model_report(node: Node, name: str) -> Report:
     model, label = finished_model(node, name), node.models.get(name)
     evidence, training = evidence_of(node, model.run), node.jobs.find(model.run)

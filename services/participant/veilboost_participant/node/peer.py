@@ -22,6 +22,7 @@ from veilboost_common.node.capacity import Capacity
 from veilboost_common.node.failures import Busy, Cancelled, DiskFull, Mismatch, explained
 from veilboost_common.node.identity import Card
 from veilboost_common.node.logs import log, loggable
+from veilboost_common.node.memory import releasing_memory
 from veilboost_common.node.meter import Meter
 from veilboost_common.node.names import is_name
 from veilboost_common.node.records import Job, Partner
@@ -72,7 +73,8 @@ class Peer:
 
         def work() -> None:
             try:
-                self._answer(channel, partner)
+                with releasing_memory():
+                    self._answer(channel, partner)
                 outcome.set_result(None)
             except BaseException as error:  # a panic in a native library is no Exception
                 outcome.set_exception(_for_partner(explained(error)))
