@@ -55,6 +55,7 @@ VARIANTS = {
     "trailing separator": saved([[*row, ""] for row in ROWS]),
     "trailing separator below the header": saved(ROWS[:1] + [[*row, ""] for row in ROWS[1:]]),
     "row numbers": saved([[at or "", *row] for at, row in enumerate(ROWS)]),
+    "named row numbers": saved([[at or "index", *row] for at, row in enumerate(ROWS)]),
     "reordered": saved([row[::-1] for row in ROWS]),
     **{name: CLEAN.encode(name) for name in ("cp1252", "utf-16", "utf-16-le", "utf-16-be")},
     **{module.__name__: module.compress(CLEAN.encode()) for module in (gzip, bz2, lzma)},
@@ -80,6 +81,11 @@ def test_rows_read_and_skipped_add_up(add):
 
 def test_a_row_that_only_resembles_a_footer_is_data(add):
     assert add("id,x\nTotal,1\nShell,2\n").ids().to_list() == ["Total", "Shell"]
+
+
+def test_a_column_named_index_is_kept_unless_it_is_first_and_untyped(add):
+    assert "index" in add("id,index\n1,2\n").features
+    assert "index" in add("index,id\n2,1\n", types={"index": "number"}).features
 
 
 def test_an_unnamed_column_with_values_is_kept(add):

@@ -19,6 +19,8 @@ Piece = NDArray[np.number] | pl.Series
 
 # What pandas calls its row numbers when they are saved, or saved, read and saved again.
 _ROW_NUMBERS = ("__index_level_0__", "Unnamed: 0")
+# These mean row numbers only in the first place, where to_sql and reset_index put them.
+_FIRST_ROW_NUMBERS = ("", "index")
 _IDS_CHECKED_EARLY = 1_000_000
 
 
@@ -45,8 +47,8 @@ class Collector:
         self.unnamed = unnamed - {*self.id, self.label, *self.types}
         self.row_numbers = [
             name
-            for name in self.header
-            if (name in _ROW_NUMBERS or (name == "column 1" and name in unnamed))
+            for at, name in enumerate(self.header)
+            if (name in _ROW_NUMBERS or (at == 0 and self.given_header[0] in _FIRST_ROW_NUMBERS))
             and name not in (*self.id, self.label, *self.types, *excluded)
         ]
         excluded.update(self.row_numbers)
